@@ -1,0 +1,58 @@
+// Package testenv gives tests a process table of their own, and says what a
+// test needs from the machine. Only tests import it.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+)
+
+// patience is long because it only matters to a test that is failing anyway.
+const patience = time.Minute
+
+// NeedRoot skips the test, or fails it under $CI, unless it runs as a root
+// that can become other users.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	ids, _ := os.ReadFile("/proc/self/uid_map")
+	onlyOneUser := strings.HasSuffix(string(ids), " 1\n") && strings.Count(string(ids), "\n") == 1
+	if os.Geteuid() != 0 || onlyOneUser {
+		lack(t, "root")
+	}
+}
+
+// Need skips the test, or fails it under $CI, unless all the programs are on PATH.
+func Need(t testing.TB, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			lack(t, program+", which is not installed")
+		}
+	}
+}
+
+// Await polls cond until it holds, and fails the test after a minute.
+// What completes the sentence "gave up waiting for ...".
+func Await(t testing.TB, what string, cond func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := 100 * time.Microsecond; !cond(); pause = min(2*pause, 20*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s after %v", what, patience)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func lack(t testing.TB, what string) {
+	t.Helper()
+	if inCI() {
+		t.Fatalf("this test needs %s, and $CI forbids skipping it", what)
+	}
+	t.Skipf("this test needs %s", what)
+}
+
+func inCI() bool { return os.Getenv("CI") != "" }
