@@ -24,6 +24,7 @@ type Channel struct {
 	sources   []*source // retired ones too, until they are empty
 	running   bool      // between Open or Resume and Drain
 	ended     bool
+	fate      fifoFate // set when it ends
 	drains    []*drain
 	expected  *expectation
 	recent    history
@@ -158,7 +159,7 @@ func (c *Channel) end(fate fifoFate) {
 	for _, s := range slices.Clone(c.sources) {
 		s.retire(fate)
 	}
-	c.ended = true
+	c.ended, c.fate = true, fate
 	c.freeIfEmpty()
 }
 
@@ -171,9 +172,11 @@ func (c *Channel) freeIfEmpty() {
 	}
 	c.hub.releaseSink(c.file)
 	c.file, c.followers = nil, nil
-	c.hub.mu.Lock()
-	defer c.hub.mu.Unlock()
-	delete(c.hub.channels, c)
+	if c.fate == removeFIFOs { // else a late Prune must still know of it
+		c.hub.mu.Lock()
+		defer c.hub.mu.Unlock()
+		delete(c.hub.channels, c)
+	}
 }
 
 // sinkFor returns where a stream goes now.

@@ -57,16 +57,8 @@ func (l *logPath) deliver(p *parcel, b *buffers) {
 }
 
 func (l *logPath) send(p *parcel, b *buffers) error {
-	var st unix.Stat_t
-	found := unix.Stat(l.path, &st) == nil
-	for _, c := range []*console{l.hub.stdout.console, l.hub.stderr.console} {
-		if l.path == "/dev/"+c.name || found && idOf(&st) == c.id {
-			c.deliver(p, b)
-			return nil
-		}
-	}
-	if l.path == "/dev/stderr" { // which is the same as stdout
-		l.hub.stderr.console.deliver(p, b)
+	if c := l.console(); c != nil {
+		c.deliver(p, b)
 		return nil
 	}
 	if err := l.lockFile(); err != nil {
@@ -74,6 +66,26 @@ func (l *logPath) send(p *parcel, b *buffers) error {
 	}
 	defer l.file.mu.Unlock()
 	return l.file.deliver(p, b)
+}
+
+// console returns the console that the path leads to, if any. Opened afresh, it
+// would have its lines torn, and a socket can't be opened at all.
+func (l *logPath) console() *console {
+	stdout, stderr := l.hub.stdout.console, l.hub.stderr.console
+	var st unix.Stat_t
+	switch {
+	case l.path == "/dev/stdout":
+		return stdout
+	case l.path == "/dev/stderr":
+		return stderr
+	case unix.Stat(l.path, &st) != nil:
+		return nil
+	case idOf(&st) == stdout.id:
+		return stdout
+	case idOf(&st) == stderr.id:
+		return stderr
+	}
+	return nil
 }
 
 // lockFile leaves l.file locked, and open on the file that the path names now.

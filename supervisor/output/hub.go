@@ -9,7 +9,8 @@
 // program wait for a slow destination, and keeps everything if tend is killed.
 //
 // Every method is safe from any goroutine. Only Open, Resume, Suspend and Close
-// wait or touch a disk. Callbacks never run on the goroutine that gave them.
+// wait or touch a disk. The callbacks of Drain and Expect run one at a time, in
+// order, on a goroutine of the Hub's.
 package output
 
 import (
@@ -31,7 +32,7 @@ type Options struct {
 	Stdout, Stderr *os.File             // they must stay open as long as the Hub
 	PipeDir        string               // a private folder for named FIFOs; empty for anonymous pipes
 	Color          bool                 // colour the name before each line on the console
-	Report         func(message string) // told of trouble and recovery; nil writes to Messages
+	Report         func(message string) // told of trouble and recovery, from any goroutine; it must not wait. Nil writes to Messages
 }
 
 // Hub serves the output of all programs.
@@ -114,7 +115,7 @@ func (h *Hub) Suspend() (fds []int, resume func()) {
 			fds = append(fds, s.fd)
 		}
 		if s.midLine && len(s.ends) == 0 {
-			s.endAt(s.taken)
+			s.endAt(s.seen) // the next tend wouldn't know that the line is unfinished
 		}
 	})
 	h.settle(func() bool { return h.busy.Load() == 0 })

@@ -83,7 +83,10 @@ func (c *Channel) remember(s segment) {
 }
 
 func (h *history) add(s segment) {
-	data := lastBytes(s.data, recentBytes)
+	data := lastLines(s.data, recentBytes)
+	if len(data) == 0 {
+		data = s.data[len(s.data)-recentBytes:]
+	}
 	if len(data) < len(s.data) {
 		h.trim(0)
 	} else if len(h.data)+len(data) > recentBytes*3/2 || len(h.reads) >= recentReads*3/2 {
@@ -100,22 +103,19 @@ func (h *history) trim(size int) {
 		first--
 		r := &h.reads[first]
 		whole := r.size
-		r.size = len(lastBytes(h.data[start-whole:start], size))
+		r.size = len(lastLines(h.data[start-whole:start], size))
 		start, size = start-r.size, size-whole
 	}
 	h.data, h.reads = append(h.data[:0], h.data[start:]...), slices.Delete(h.reads, 0, first)
 }
 
-// lastBytes returns at most size bytes, from the start of a line if one starts there.
-func lastBytes(data []byte, size int) []byte {
+// lastLines returns the lines that start in the last size bytes.
+func lastLines(data []byte, size int) []byte {
 	if len(data) <= size {
 		return data
 	}
 	data = data[len(data)-size-1:]
-	if n := len(firstLine(data)); n < len(data) {
-		return data[n:]
-	}
-	return data[1:]
+	return data[len(firstLine(data)):]
 }
 
 // last returns a copy of the last n lines.

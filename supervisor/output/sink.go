@@ -106,6 +106,14 @@ func (k *sink) work() {
 	}
 }
 
+// turnSize is what one source may deliver while the others wait.
+func (k *sink) turnSize() int {
+	if k.console != nil && !k.console.regular {
+		return 64 << 10 // its reader may be slow
+	}
+	return 256 << 10
+}
+
 func (k *sink) deliver(p *parcel, b *buffers) {
 	switch {
 	case k.console != nil:

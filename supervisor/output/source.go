@@ -176,7 +176,7 @@ func (s *source) retire(fate fifoFate) {
 
 // abandon counts what a retired source still holds as dropped.
 func (s *source) abandon() {
-	s.channel.hub.dropped.Add(s.runStart - s.taken - s.sent.Load())
+	s.channel.hub.dropped.Add(max(s.runStart-s.taken-s.sent.Load(), 0))
 	s.release()
 }
 

@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	turnSize = 256 << 10 // what a source delivers before the next one's turn
-	maxLine  = grownPipe // longer lines are delivered in pieces
-	bulk     = 32 << 10  // a delivery big enough to pay for its system calls
+	maxLine = grownPipe // longer lines are delivered in pieces
+	bulk    = 32 << 10  // a delivery big enough to pay for its system calls
 
 	// gather is the pause that lets many small writes become one delivery.
 	gather = time.Millisecond
@@ -19,7 +18,8 @@ const (
 	// How long an unfinished line may wait for its end.
 	patience         = time.Second
 	rawPatience      = 100 * time.Millisecond
-	bufferedPatience = time.Minute
+	bufferedPatience = 10 * time.Second
+	lookAgain        = 200 * time.Millisecond
 	stdioBlock       = 4096
 
 	// All pipes of a user share 64 MB, and past that new ones are tiny.
@@ -40,7 +40,7 @@ func (s *source) turn(to *sink, b *buffers) {
 		return
 	}
 	now, pending := time.Now(), s.pending()
-	data, endsRun := s.next(b, pending, now)
+	data, endsRun := s.next(b, pending, to.turnSize(), now)
 	if len(data) == 0 && !endsRun {
 		s.rest(now, pending)
 		return
@@ -67,7 +67,7 @@ func (s *source) turn(to *sink, b *buffers) {
 
 // next returns the bytes to deliver now: whole lines, the end of a run, or an
 // unfinished line that can wait no longer.
-func (s *source) next(b *buffers, pending int, now time.Time) (data []byte, endsRun bool) {
+func (s *source) next(b *buffers, pending, turnSize int, now time.Time) (data []byte, endsRun bool) {
 	runEnded := len(s.ends) > 0
 	if runEnded {
 		pending = min(pending, int(s.ends[0]-s.taken))
@@ -89,7 +89,7 @@ func (s *source) next(b *buffers, pending int, now time.Time) (data []byte, ends
 }
 
 // awaitLineEnd reports whether an unfinished line of n bytes should stay in the
-// pipe, and if so sets the timer for when it no longer should.
+// pipe, and if so sets the timer for the next look at it.
 func (s *source) awaitLineEnd(n int, now time.Time) bool {
 	if s.midLine && n >= bulk || s.full() && !s.grow() {
 		return false
@@ -104,11 +104,14 @@ func (s *source) awaitLineEnd(n int, now time.Time) bool {
 		// This is no prompt. A buffer was flushed, and the rest is in the next.
 		limit = bufferedPatience
 	}
-	left := limit - now.Sub(s.waiting)
-	if left > 0 {
-		s.wakeAfter(left)
+	waited := now.Sub(s.waiting)
+	if waited >= limit {
+		return false
 	}
-	return left > 0
+	// A write too big for a pipe that isn't empty blocks without waking epoll,
+	// so only another look can find it.
+	s.wakeAfter(min(max(waited, gather), lookAgain, limit-waited))
+	return true
 }
 
 // wholeRunes drops an incomplete last character, unless that is all there is.
