@@ -74,17 +74,22 @@ type statement struct {
 	comments []string
 }
 
+const longestCommand = 128 << 10
+
 func statements(src draft.Source) ([]statement, error) {
 	var all []statement
 	var comments []string
 	for _, line := range src.Lines {
 		line.Text = strings.TrimSpace(line.Text)
 		if comment, ok := strings.CutPrefix(line.Text, "#"); ok {
-			comments = append(comments, strings.TrimPrefix(comment, " "))
+			comments = append(comments, strings.TrimSpace(comment))
 			continue
 		}
 		if err := line.CheckText(); err != nil {
 			return nil, err
+		}
+		if len(line.Text) > longestCommand {
+			return nil, line.Errorf("longer than the 128 KB that Linux passes to a shell; move the command into a script")
 		}
 		if line.Text != "" {
 			all = append(all, statement{line, comments})

@@ -40,7 +40,12 @@ func importProcfile(src draft.Source) (*draft.Draft, error) {
 	}
 	for _, p := range processes {
 		t := &draft.Table{Comments: p.comments}
-		setCommand(t, p.Place, defaultShell, p.command)
+		shell := defaultShell
+		if parseScript(p.command).needsBash {
+			shell = "bash"
+			t.Note(p.Place, "the command is given to bash, as on Heroku, since /bin/sh may not understand it")
+		}
+		setCommand(t, p.Place, shell, p.command)
 		if p.name == "release" {
 			t.Set("oneshot", draft.Bool(true))
 		} else if hasRelease {

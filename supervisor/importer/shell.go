@@ -69,9 +69,6 @@ func setCommand(t *draft.Table, at draft.Place, shell, text string) script {
 	s := parseScript(text)
 	if !s.valid {
 		t.Note(at, "the command does not read as shell syntax, and is passed to %s as it is", shell)
-	} else if s.needsBash && shell == defaultShell {
-		t.Note(at, "the command needs bash, which /bin/sh may not be, so it is given to bash")
-		shell = "bash"
 	}
 	if s.valid && shell == defaultShell {
 		t.Set("command", draft.String(text))
@@ -86,9 +83,10 @@ func setCommand(t *draft.Table, at draft.Place, shell, text string) script {
 
 // Words that say little about what a command is for.
 const (
-	preludes = "cd source . test [ sleep export set umask command printf"
-	wrappers = "env exec nice ionice nohup timeout flock chronic sudo su runuser sh bash dash php python perl ruby node java bundle npm yarn run run-parts"
-	runners  = "manage console artisan rake rails runner curl wget"
+	preludes  = "cd source . test [ sleep export set umask command printf"
+	wrappers  = "env exec nice ionice nohup timeout flock chronic sudo su runuser sh bash dash php python perl ruby node java bundle npm yarn run run-parts"
+	lockFiles = ".lock .lockfile .lck .pid"
+	runners   = "manage console artisan rake rails runner curl wget"
 )
 
 func among(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
@@ -101,17 +99,30 @@ func (s script) name() string {
 			continue
 		}
 		for _, word := range words {
-			word, _, _ = strings.Cut(word, "?")
-			base := path.Base(word)
-			stem := strings.TrimSuffix(base, path.Ext(base))
-			bare := strings.TrimRight(stem, "0123456789.")
-			if !draft.Only(stem, "_-:.") || word[0] == '-' || len(bare) < 2 || path.Ext(base) == ".lock" || among(wrappers, bare) {
+			stem := stemOf(word)
+			unversioned := strings.TrimRight(stem, "0123456789.")
+			if len(unversioned) < 2 || among(wrappers, unversioned) {
 				continue
 			}
-			if name = stem; !among(runners, bare) {
+			if name = stem; !among(runners, unversioned) {
 				return name
 			}
 		}
 	}
 	return name
+}
+
+// stemOf returns the last part of a path or a URL, less a script's extension,
+// or "" for a word such as a flag, a lock file or POST.
+func stemOf(word string) string {
+	word, _, _ = strings.Cut(word, "?")
+	base := path.Base(word)
+	ext := path.Ext(base)
+	if !draft.Only(base, "_-:.") || strings.HasPrefix(word, "-") || base == strings.ToUpper(base) || among(lockFiles, ext) {
+		return ""
+	}
+	if len(ext) > len(".bash") {
+		return base
+	}
+	return strings.TrimSuffix(base, ext)
 }

@@ -66,7 +66,6 @@ func kindByName(word string) Kind {
 	}
 	_, noUser := user.Lookup(word)
 	_, noCommand := exec.LookPath(word)
-	// "node" is the user in Node.js images, so even a common command may be one.
 	isUser, isCommand := noUser == nil, noCommand == nil || among(commonCommands, word)
 	switch {
 	case isUser == isCommand:

@@ -81,8 +81,10 @@ func (d *Draft) claim(wanted string) string {
 		}
 		return '-'
 	}, wanted), "-")
-	if base == "" || base == "all" || strings.Trim(base, ".") == "" {
-		base += "program"
+	if base == "all" {
+		base = "all-program"
+	} else if strings.Trim(base, ".") == "" {
+		base = "program"
 	}
 	if d.taken == nil {
 		d.taken = map[string]int{}

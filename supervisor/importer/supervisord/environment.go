@@ -2,6 +2,7 @@ package supervisord
 
 import (
 	"fmt"
+	"slices"
 
 	"tend/supervisor/importer/draft"
 )
@@ -10,12 +11,13 @@ import (
 type environment struct {
 	names  []string
 	values map[string]text
-	cut    bool // supervisord drops a part of it without a word
+	uses   map[string]bool // the variables in its values, but for each one's own name
+	cut    bool            // supervisord drops a part of it without a word
 }
 
 // parseEnvironment reads A=b,C="d,e". Its errors never show a value.
 func parseEnvironment(t text) (environment, error) {
-	env := environment{values: map[string]text{}}
+	env := environment{values: map[string]text{}, uses: map[string]bool{}}
 	tokens, commented, err := tokenize(t)
 	if err != nil {
 		return env, err
@@ -37,6 +39,11 @@ func parseEnvironment(t text) (environment, error) {
 			value = value[:len(value)-1]
 		}
 		env.values[name] = value
+		for _, s := range value {
+			if s.variable != "" && s.variable != name {
+				env.uses[s.variable] = true
+			}
+		}
 		// Any token at all is taken for the comma.
 		env.cut = env.cut || i+3 < len(tokens) && tokens[i+3].String() != ","
 	}
@@ -81,24 +88,67 @@ func tokenize(t text) (tokens []text, commented bool, err error) {
 	return tokens, commented, nil
 }
 
-// environment reads the section's environment key.
-func (r *reader) environment() environment {
-	t, ok := r.text("environment")
-	if !ok {
-		return environment{}
-	}
+// readEnvironment must come before the other keys, whose variables depend on it.
+func (r *reader) readEnvironment() {
+	t, _ := r.text("environment")
 	env, err := parseEnvironment(t)
 	if err != nil {
 		r.fail("environment", err)
-	}
-	return env
-}
-
-func (r *reader) setEnvironment(env environment) {
-	if env.cut {
+	} else if env.cut {
 		r.note("environment", "supervisord drops part of environment, at an unquoted space, # or other mark, and so does this")
 	}
-	for _, name := range env.names {
-		r.table.Set(draft.EnvKey(name), env.values[name].value())
+	r.own = env
+}
+
+func (r *reader) setEnvironment() {
+	for _, name := range r.own.names {
+		if name == "USER" && !r.own.changes(name) && r.userIs(name) {
+			continue // user sets it
+		}
+		r.table.Set(draft.EnvKey(name), r.unshadow("environment", name, r.own.values[name]).value())
+		if r.global.uses[name] && r.own.changes(name) {
+			r.note("environment", "env in [defaults] now takes %s from this program's env, not from the supervisor's", name)
+		}
 	}
+}
+
+// changes reports whether a variable is given a value other than the one it had.
+func (e environment) changes(name string) bool {
+	value, set := e.values[name]
+	return set && !slices.Equal(value, variable(name))
+}
+
+func (r *reader) userIs(name string) bool { return r.sec.raw("user") == "%(ENV_"+name+")s" }
+
+// envVariable returns what stands for %(ENV_name)s in a key.
+func (r *reader) envVariable(key, name string) text {
+	value, known := r.own.values[name]
+	if !known {
+		value, known = r.global.values[name]
+	}
+	if known && key == "command" && value.index(`'"\`) >= 0 {
+		return value // tend does not look for quotes in a variable's value
+	}
+	setByUser := name == "HOME" || name == "USER" || name == "LOGNAME"
+	if setByUser && !known && r.sec.raw("user") != "" && !r.userIs("USER") && key != "user" {
+		r.note(key, "${%s} is now that of the program's user, not of the supervisor", name)
+	}
+	return variable(name)
+}
+
+// unshadow is for a value that supervisord expands without the section's own
+// environment, which tend always sees, except that an entry does not see itself.
+func (r *reader) unshadow(key, entry string, t text) text {
+	var out text
+	for _, s := range t {
+		if s.variable != entry && r.own.changes(s.variable) {
+			if value, known := r.global.values[s.variable]; known && value.constant() {
+				out = append(out, value...)
+				continue
+			}
+			r.note(key, "%s now takes %s from the program's env, not from the supervisor's", key, s.variable)
+		}
+		out = append(out, s)
+	}
+	return out
 }

@@ -62,9 +62,11 @@ func dependOn(tier []*program, names []string) {
 	}
 }
 
-// orderByPlugin carries over dependent_startup_wait_for = NAME:STATE ....
+// waitKey belongs to the supervisord-dependent-startup plugin, and lists NAME:STATE pairs.
+const waitKey = "dependent_startup_wait_for"
+
+// orderByPlugin has each program depend on those that its waitKey names.
 func (c *converter) orderByPlugin() {
-	const key = "dependent_startup_wait_for"
 	byName, oneshots := map[string]*program{}, map[*program]bool{}
 	for _, p := range c.programs {
 		byName[p.table.Name] = p
@@ -74,11 +76,11 @@ func (c *converter) orderByPlugin() {
 			continue
 		}
 		var names []string
-		for wait := range strings.FieldsSeq(p.sec.raw(key)) {
+		for wait := range strings.FieldsSeq(p.sec.raw(waitKey)) {
 			name, state, _ := strings.Cut(wait, ":")
 			other, exited := byName[name], strings.EqualFold(state, "exited")
 			if other == nil || exited && other.restart == "always" {
-				p.note(key, "the wait for %s is left out: no imported program will get there", wait)
+				p.note(waitKey, "the wait for %s is left out: no imported program will get there", wait)
 				continue
 			}
 			if exited && !oneshots[other] {

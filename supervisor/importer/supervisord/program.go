@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"tend/supervisor/importer/draft"
@@ -65,16 +64,13 @@ func (c *converter) writeProgram(sec *section, g group, only *int) (p *program, 
 	p = &program{reader: c.reader(sec, new(draft.Table))}
 	p.group = cmp.Or(g.name, p.group)
 	p.readCopies(only)
-	env := p.environment()
-	p.own = &env
+	p.readEnvironment()
 	p.setCommand()
 	p.carry(rule{"directory", "", "dir", "", asString})
-	if p.copies.inexact && p.copies.count.constant() {
+	if p.copies.inexact && p.copies.count.constant() && p.processes > 0 {
 		return p, false
 	}
-	p.setEnvironment(env)
-	p.own = nil
-
+	p.setEnvironment()
 	p.carry(rule{"user", "", "user", "", asString}, rule{"umask", "", "umask", "", asUmask})
 	if !p.copies.single {
 		p.carry(rule{"numprocs", "", "replicas", "", asCount})
@@ -82,9 +78,6 @@ func (c *converter) writeProgram(sec *section, g group, only *int) (p *program, 
 	p.setStart(g)
 	p.setRestart(c.watchers)
 	p.setStop()
-	p.noteShadows(env)
-
-	p.own = &env
 	p.setLog(c.watchers.logs)
 	if p.copies.inexact {
 		p.note("numprocs", "process_num is now TEND_REPLICA, which counts from 0, and any padding stays as it is for one digit: check its uses")
@@ -107,7 +100,7 @@ func (p *program) readCopies(only *int) {
 		p.copies.first, p.copies.single = *only, true
 	} else if p.copies.count.constant() {
 		p.processes = fixed(p.reader, "numprocs", "1", parseCount)
-		p.copies.single = p.processes <= 1
+		p.copies.single = p.processes == 1
 	}
 }
 
@@ -164,17 +157,13 @@ func (p *program) setStart(g group) {
 	}
 	p.byPlugin = fixed(p.reader, "dependent_startup", "false", parseBool)
 	autostart, given := p.text("autostart")
-	switch {
-	case p.processes == 0:
-		p.table.Set("autostart", draft.Bool(false))
-		p.note("numprocs", "numprocs=0 is now one process that is not started")
-	case p.byPlugin:
-		p.sec.get("dependent_startup_wait_for")
-	default:
-		p.carry(rule{"autostart", "", "autostart", "true", asBool})
-		starts, _ := parseBool(autostart.String())
-		p.lasting = starts || !given
+	if p.byPlugin {
+		p.sec.get(waitKey) // for orderByPlugin
+		return
 	}
+	p.carry(rule{"autostart", "", "autostart", "true", asBool})
+	starts, _ := parseBool(autostart.String())
+	p.lasting = starts || !given
 }
 
 func parseRestart(s string) (string, error) {
@@ -237,19 +226,6 @@ func (p *program) setStop() {
 	}
 	if !fixed(p.reader, "killasgroup", "true", parseBool) {
 		p.note("killasgroup", "killasgroup=false is left out: tend never leaves a program's children running")
-	}
-}
-
-// noteShadows reports the keys that supervisord expands without the program's
-// own environment, where that sets a variable they use: tend would see it.
-func (p *program) noteShadows(env environment) {
-	for _, key := range []string{"user", "umask", "numprocs", "autostart", "exitcodes", "stopsignal", "stopwaitsecs"} {
-		t, _ := p.text(key)
-		for _, s := range t {
-			if own, set := env.values[s.variable]; set && !slices.Equal(own, variable(s.variable)) {
-				p.note(key, "%s now takes %s from the program's env, not from the supervisor's", key, s.variable)
-			}
-		}
 	}
 }
 

@@ -17,7 +17,7 @@ type reader struct {
 	table  *draft.Table // takes the keys and the notes
 	group  string
 	global environment
-	own    *environment // nil until read: some keys can't see it
+	own    environment
 	copies copies
 	noted  map[string]bool
 	err    error
@@ -73,7 +73,11 @@ func (r *reader) text(key string) (text, bool) {
 			t = again
 		}
 	}
-	return t, true
+	// These are all that supervisord expands with the program's own environment.
+	if key == "command" || key == "directory" || strings.HasPrefix(key, "stdout_") || strings.HasPrefix(key, "stderr_") {
+		return t, true
+	}
+	return r.unshadow(key, "", t), true
 }
 
 func (r *reader) lookup(set *setting, f format) (text, error) {
@@ -104,28 +108,6 @@ func (r *reader) lookup(set *setting, f format) (text, error) {
 		return r.copies.number(f)
 	}
 	return nil, fmt.Errorf("%%(%s) is unknown; a variable is written %%(ENV_%[1]s)s, and a percent sign %%%%", f.name)
-}
-
-// envVariable keeps a variable as one, unless tend would then find another
-// value for it than supervisord does.
-func (r *reader) envVariable(key, name string) text {
-	value, known := r.global.values[name]
-	if r.own == nil {
-		if known {
-			return value
-		}
-		return variable(name)
-	}
-	if own, ok := r.own.values[name]; ok {
-		value, known = own, true
-	}
-	if known && key == "command" && value.index(`'"\`) >= 0 {
-		return value // tend does not look for quotes in a variable's value
-	}
-	if user := r.sec.raw("user"); !known && user != "" && user != "%(ENV_"+name+")s" && (name == "HOME" || name == "USER" || name == "LOGNAME") {
-		r.note(key, "%s is now that of the program's user, not the supervisor's", name)
-	}
-	return variable(name)
 }
 
 // number returns process_num: a constant, or TEND_REPLICA after any padding.

@@ -106,9 +106,11 @@ func (c *converter) convertMain(sec *section) error {
 	}
 	if files := fixed(defaults, "minfds", "1024", parseCount); files > 1024 {
 		defaults.table.Set("limits.nofile", draft.Int(files))
+		defaults.note("minfds", "minfds was a minimum, and limits.nofile is the limit itself; remove it if tend's own is higher")
 	}
-	c.global = defaults.environment()
-	defaults.setEnvironment(c.global)
+	defaults.readEnvironment()
+	defaults.setEnvironment()
+	c.global = defaults.own
 	var keys []string
 	for _, set := range sec.unused() {
 		keys = append(keys, set.key)
@@ -138,7 +140,7 @@ func (c *converter) convertGroup(sec *section) error {
 		names = append(names, name)
 	}
 	if names != nil {
-		r.note("programs", "tend has no groups: in place of %s:*, give commands the names %s", g.name, strings.Join(names, " "))
+		r.note("programs", "tend has no groups: in place of %s:*, name its programs (%s) or use a glob", g.name, strings.Join(names, ", "))
 	}
 	c.noteUnused(r.table, sec)
 	return r.err
