@@ -133,6 +133,8 @@ func TestMeaning(t *testing.T) {
 		{"", a + "user=0\ndirectory=%(ENV_HOME)s", "${HOME} is now that of the program's user"},
 		{"", "@daily /bin/a &>/dev/null", `command = "/bin/a &>/dev/null"`},
 		{"", "@daily curl -X POST -m 30 http://app/jobs/league.settle", `name = "league.settle"`},
+		{"", "[program:.a*@b]\ncommand=a\n[program:_c]\ncommand=c", `name = "a-@b"`},
+		{"", "@daily /" + strings.Repeat("long", 100), `name = "longlong`},
 		{"", a + "numprocs=0", "replicas = 0"},
 		{"", a + "environment=A=b c", "supervisord drops part of environment"},
 		{"", a + "stdout_logfile=~/a.log\nstdout_logfile_maxbytes=0", "log.file = \"${HOME}/a.log\"\nlog.format = \"raw\"\nlog.max_size = 0\n"},

@@ -14,6 +14,7 @@ import (
 // so they are checked as it grows.
 const (
 	maxSize      = 8 << 20
+	maxName      = 128
 	MaxProcesses = 10_000
 )
 
@@ -75,15 +76,17 @@ func (d *Draft) Add(name string, t *Table) error {
 }
 
 func (d *Draft) claim(wanted string) string {
-	base := strings.Trim(strings.Map(func(r rune) rune {
+	base := strings.TrimLeft(strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_.@+", r) {
 			return r
 		}
 		return '-'
-	}, wanted), "-")
-	if base == "all" {
+	}, wanted), "-.@+")
+	base = strings.ToValidUTF8(base[:min(len(base), maxName-len("-10000"))], "")
+	switch base {
+	case "all":
 		base = "all-program"
-	} else if strings.Trim(base, ".") == "" {
+	case "":
 		base = "program"
 	}
 	if d.taken == nil {
