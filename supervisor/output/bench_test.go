@@ -7,8 +7,6 @@ import (
 	"sync"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"tend/supervisor/config"
 )
 
@@ -46,9 +44,7 @@ func BenchmarkThroughput(b *testing.B) {
 				_, ends := r.start(fmt.Sprint("p", i), log)
 				writing.Go(func() {
 					for range b.N {
-						if _, err := unix.Write(ends.Stdout, data); err != nil {
-							b.Error(err)
-						}
+						r.write(ends.Stdout, data)
 					}
 				})
 			}
@@ -87,4 +83,18 @@ func BenchmarkRun(b *testing.B) {
 		}
 		b.StopTimer()
 	})
+}
+
+// BenchmarkClose ends 5,000 silent programs.
+func BenchmarkClose(b *testing.B) {
+	for range b.N {
+		b.StopTimer()
+		r := newRig(b)
+		for i := range 5000 {
+			r.open(r.Channel(fmt.Sprint(i), "a", config.Log{Discard: true})).Close()
+		}
+		b.StartTimer()
+		r.Close()
+		b.StopTimer()
+	}
 }

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"tend/supervisor/config"
 	"tend/supervisor/testenv"
 )
@@ -131,8 +129,7 @@ func TestHugeLineInBoundedMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	piece := bytes.Repeat([]byte{'x'}, 1<<20)
 	for range 100 {
-		_, err := unix.Write(ends.Stdout, piece)
-		r.must(err)
+		r.write(ends.Stdout, piece)
 	}
 	awaitDrain(c)
 	r.idle()

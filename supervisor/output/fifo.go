@@ -32,7 +32,7 @@ type fifoDir struct {
 func (d *fifoDir) make(name string) (pipe, error) {
 	path := filepath.Join(d.path, name)
 	if d.owners[path] != nil {
-		unix.Unlink(path) // a removed channel is still emptying it
+		os.Remove(path) // a removed channel is still emptying it
 		delete(d.owners, path)
 	}
 	err := unix.Mkfifo(path, 0o600)
@@ -68,7 +68,7 @@ func (d *fifoDir) release(s *source, fate fifoFate) {
 	if d.owners[s.fifo] == s {
 		delete(d.owners, s.fifo)
 		if fate == removeFIFOs {
-			unix.Unlink(s.fifo)
+			os.Remove(s.fifo)
 		}
 	}
 	s.close()
@@ -80,7 +80,7 @@ func (d *fifoDir) removeUnowned(key string) {
 	defer d.mu.Unlock()
 	for _, suffix := range []string{stdoutSuffix, stderrSuffix} {
 		if path := filepath.Join(d.path, key+suffix); d.path != "" && d.owners[path] == nil {
-			unix.Unlink(path)
+			os.Remove(path)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (d *fifoDir) prune(keysInUse func() map[string]bool) {
 		suffix := filepath.Ext(e.Name())
 		ours := e.Type() == os.ModeNamedPipe && (suffix == stdoutSuffix || suffix == stderrSuffix)
 		if ours && !keys[strings.TrimSuffix(e.Name(), suffix)] {
-			unix.Unlink(filepath.Join(d.path, e.Name()))
+			os.Remove(filepath.Join(d.path, e.Name()))
 		}
 	}
 }

@@ -138,8 +138,10 @@ func (r *rig) idle() {
 	testenv.Await(r, "the workers to finish", func() bool { return r.busy.Load() == 0 })
 }
 
-func (r *rig) print(fd int, text string) {
-	for data := []byte(text); len(data) > 0; {
+func (r *rig) print(fd int, text string) { r.write(fd, []byte(text)) }
+
+func (r *rig) write(fd int, data []byte) {
+	for len(data) > 0 {
 		n, err := unix.Write(fd, data)
 		if err != nil {
 			r.Error(err)
