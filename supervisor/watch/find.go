@@ -60,10 +60,11 @@ func parseEntry(pattern string) entry {
 	return entry{name: string(name)}
 }
 
-// matches hides dot files as a shell does: they are editors' swap files and a
-// ConfigMap's plumbing.
+// matches passes over the files that an include does: editors' swap files and
+// backups, and a ConfigMap's plumbing.
 func (e entry) matches(name string) bool {
-	if strings.HasPrefix(name, ".") && !strings.HasPrefix(e.name, ".") {
+	hidden := name[0] == '.' && e.name[0] != '.'
+	if e.last && (hidden || name[0] == '#' || strings.HasSuffix(name, "~")) {
 		return false
 	}
 	ok, _ := filepath.Match(e.name, name) // a malformed pattern matches nothing

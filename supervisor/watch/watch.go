@@ -59,9 +59,9 @@ func New(report func(error)) *Watcher {
 // all the files have been quiet for a moment and none is open for writing. So
 // does a change to the replaced set that had not been reported yet.
 //
-// As in a shell, a wildcard matches no leading dot. A folder that matches counts
-// as changed when it is replaced, not when its contents are. Watch blocks for as
-// long as it takes to stat the files.
+// A wildcard passes over files named like .x, #x and x~. A folder that matches
+// counts as changed when it is replaced, not when its contents are. Watch blocks
+// for as long as it takes to stat the files.
 func (w *Watcher) Watch(name string, patterns []string, changed func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

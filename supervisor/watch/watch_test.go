@@ -154,7 +154,7 @@ func TestBindMountedFile(t *testing.T) {
 func TestWhatIsNoChange(t *testing.T) {
 	s := newScene(t, "mkdir conf; echo x >f; echo x >conf/a")
 	s.watch("f", "conf/*", "*/missing")
-	s.sh("cat f; touch -a f; : >>f; ln f link; echo x >log; mv log log.1; mkdir new; touch . conf conf/.a.swp")
+	s.sh("cat f; touch -a f; : >>f; ln f link; echo x >log; mv log log.1; mkdir new; touch . conf conf/.a.swp conf/a~ conf/#a#")
 	s.silent()
 	s.Watch("config", nil, nil)
 	s.sh("echo y >f")
