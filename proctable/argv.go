@@ -82,7 +82,7 @@ func interpreterNamed(path string) (interpreter, bool) {
 			longValued: []string{"rcfile", "init-file"}, longOther: []string{"pretty-print"},
 		}, true
 	case "perl":
-		return interpreter{switches: "afnpstwTUWX", valued: "I", attached: "0CDFMdilm"}, true
+		return interpreter{switches: "aflnpstwTUWX01234567", valued: "I", attached: "CDFMdim"}, true
 	case "python", "pypy":
 		return interpreter{
 			switches: "bdiqsuvBEIOPRS", valued: "WX",
@@ -90,7 +90,7 @@ func interpreterNamed(path string) (interpreter, bool) {
 		}, true
 	case "ruby":
 		return interpreter{
-			switches: "adlnpsvwU", valued: "EIr", attached: "0FKWi",
+			switches: "adlnpsvwU01234567", valued: "EIr", attached: "FKWi",
 			longValued: []string{"enable", "disable", "encoding"}, longOther: []string{"dump"},
 		}, true
 	case "node", "nodejs":
