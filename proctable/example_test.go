@@ -19,7 +19,7 @@ func ExampleID() {
 
 	p, err := proctable.Get(pid)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	id := p.ID
 	fmt.Println(id.Alive())
@@ -37,7 +37,7 @@ func ExampleTree() {
 
 	tree, err := proctable.Tree(pid)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for _, p := range tree {
 		fmt.Println(p.Name, "is a child of the root:", p.Parent == pid)
@@ -54,7 +54,7 @@ func ExampleTable_Copies() {
 
 	table, err := proctable.Scan(nil)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	copies := table.Copies(proctable.Command{
 		Path:   "/bin/sh",
@@ -79,7 +79,7 @@ func launch(script string) (pid int, stop func()) {
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	bufio.NewScanner(out).Scan()
 	return cmd.Process.Pid, func() { in.Close(); _ = cmd.Wait() }

@@ -15,9 +15,10 @@ type Table struct {
 	taken   uint64 // no process in it has a later Start
 
 	// The rest is filled in as it is needed.
-	indexes map[string]*index // by #! line; "" for the interpreters known by name
-	matches map[string][]int  // by regular expression
-	files   map[string]file   // by path
+	indexes   map[string]*index // by #! line; "" for the interpreters known by name
+	matches   map[string][]int  // by regular expression
+	files     map[string]file   // by path
+	multiCall map[string]bool   // by path
 }
 
 type entry struct {
@@ -41,11 +42,12 @@ func Scan(skip func(pid int) bool) (*Table, error) {
 		return nil, err
 	}
 	return &Table{
-		entries: entries,
-		taken:   uint64(sinceBoot() / tick),
-		indexes: make(map[string]*index),
-		matches: make(map[string][]int),
-		files:   make(map[string]file),
+		entries:   entries,
+		taken:     uint64(sinceBoot() / tick),
+		indexes:   make(map[string]*index),
+		matches:   make(map[string][]int),
+		files:     make(map[string]file),
+		multiCall: make(map[string]bool),
 	}, nil
 }
 

@@ -48,7 +48,7 @@ func (t *Table) placeKeys(s *suspect) []key {
 	var keys []key
 	for _, path := range t.programPaths(s, dirs) {
 		k := key{program: t.fileAt(path)}
-		if !s.script && multiCallBinary(resolved(path)) != "" {
+		if !s.script && t.isMultiCall(path) {
 			k.word = applet
 		}
 		if slices.Contains(keys, k) {
@@ -140,4 +140,13 @@ func (t *Table) fileAt(path string) file {
 		t.files[path] = f
 	}
 	return f
+}
+
+func (t *Table) isMultiCall(path string) bool {
+	is, ok := t.multiCall[path]
+	if !ok {
+		is = multiCallBinary(resolved(path)) != ""
+		t.multiCall[path] = is
+	}
+	return is
 }
