@@ -8,6 +8,10 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// maxParsed bounds the shell parser's stack, which takes kilobytes for each "(".
+// A longer command is left to /bin/sh.
+const maxParsed = 16 << 10
+
 // command returns the command under key, or nil if it is absent or empty.
 func (t table) command(key string) *Command {
 	v := t.get(key)
@@ -59,21 +63,28 @@ func (s *scope) stringCommand(v value) (*Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Command{Text: strings.TrimSpace(text)}
+	shell := &Command{Text: strings.TrimSpace(text), Args: []string{"/bin/sh", "-c", text}, Shell: true}
+	if len(text) > maxParsed {
+		return shell, nil
+	}
 	file, err := s.shell.Parse(strings.NewReader(text), "")
 	if err != nil {
 		// /bin/sh may be bash, so refuse only what even that can't read.
 		if _, err := syntax.NewParser().Parse(strings.NewReader(text), ""); err != nil {
 			return nil, errors.New("not valid shell: " + err.Error())
 		}
-	} else if len(file.Stmts) == 0 {
+		return shell, nil
+	}
+	if len(file.Stmts) == 0 {
 		return nil, nil
-	} else if call := simpleCall(file); call != nil {
+	}
+	if call := simpleCall(file); call != nil {
+		c := &Command{Text: shell.Text}
 		if direct, err := s.expandCall(c, call); direct || err != nil {
 			return c, err
 		}
 	}
-	return &Command{Text: c.Text, Args: []string{"/bin/sh", "-c", text}, Shell: true}, nil
+	return shell, nil
 }
 
 // simpleCall returns the file's only command, if it is just words.

@@ -23,7 +23,8 @@ func (l *loader) decode(path, text string) (value, bool) {
 		return value{}, false
 	}
 	var data any
-	if _, err := toml.Decode(text, &data); err != nil {
+	// Without the space, the decoder would skip a byte order mark that the scan read.
+	if _, err := toml.Decode(" "+text, &data); err != nil {
 		bad, _ := errors.AsType[toml.ParseError](err)
 		l.report(Problem{File: path, Line: bad.Position.Line, Message: "not valid TOML: " + syntaxHint(bad, text)})
 		return value{}, false
@@ -47,6 +48,8 @@ func syntaxHint(bad toml.ParseError, text string) string {
 		return `this looks like a supervisord file, which "tend import" converts`
 	case says("table name"), says("table array name"):
 		return "a table's header is written like [[program]] or [defaults]"
+	case says(`\u00a0`), says(`\u200b`), says(`\u202f`), says(`\u3000`), says(`\ufeff`):
+		return "this line has an invisible character, as in text copied from a web page: retype its spaces"
 	case says("UTF-"):
 		return "save the file as UTF-8"
 	case says("control characters"):

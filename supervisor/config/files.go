@@ -56,8 +56,7 @@ func (l *loader) readFile(path string) (string, error) {
 	l.digest.Write(appendTexts(nil, 'f', path, fmt.Sprint(len(data), err)))
 	l.digest.Write(data)
 
-	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
-	text = strings.ReplaceAll(text, "\r", "\n")
+	text := normalize(string(data))
 	switch {
 	case err != nil:
 		return "", err
@@ -67,6 +66,12 @@ func (l *loader) readFile(path string) (string, error) {
 		return "", errors.New("the file is empty: if it is meant to be, put a # comment in it")
 	}
 	return text, nil
+}
+
+// normalize drops a byte order mark, and ends every line with a newline alone.
+func normalize(text string) string {
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+	return strings.ReplaceAll(text, "\r", "\n")
 }
 
 func readAtMost(path string, limit int64) ([]byte, error) {

@@ -194,7 +194,7 @@ func (s *scope) include(item value, defaults []value) {
 		}
 		text, err := s.readFile(path)
 		if err != nil {
-			s.failf(item, "%s: %v", path, err)
+			s.failf(item, "%s: %v", shownPath(item, path), err)
 			s.incomplete = true
 		} else if file, ok := s.decode(path, text); ok {
 			s.readFragment(file, defaults)

@@ -49,7 +49,7 @@ func probeTable(program table, s *Spec, key string, known, ways []string) (table
 	if other.given() && other.data != false {
 		t.failf(other, "expected false or a table, as in %s = { tcp = 8000 }", key)
 	}
-	if len(t.layers) == 0 {
+	if !t.above(other) {
 		return t, value{}
 	}
 	if s.runsToEnd() {

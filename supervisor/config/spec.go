@@ -119,15 +119,14 @@ func readDuplicates(t table, s *Spec) {
 
 func readLog(program table, log *Log) {
 	t, short := program.sub("log", logKeys)
-	if short.given() {
-		if to, ok := read(t.scope, short, t.scope.origin(short).logShorthand); ok {
-			log.File = to
+	if file := t.get("file"); file.given() && (!short.given() || file.layer < short.layer) {
+		set(t, "file", &log.File, orEmpty(t.origin("file").path))
+	} else if short.given() {
+		log.File, _ = read(t.scope, short, t.scope.origin(short).logShorthand)
+		if log.File == devNull && t.above(short) {
+			log.File = "" // a table turns on what [defaults] turned off
 		}
 	}
-	if log.File == devNull && len(t.layers) > 0 {
-		log.File = "" // a table turns on what [defaults] turned off
-	}
-	set(t, "file", &log.File, orEmpty(t.origin("file").path))
 	set(t, "max_size", &log.MaxSize, orUnlimited(ParseSize, 0))
 	set(t, "keep", &log.Keep, atLeast(0))
 	set(t, "compress", &log.Compress, parseBool)

@@ -126,8 +126,8 @@ func (t table) pick(keys ...string) (picked value) {
 	return picked
 }
 
-// sub returns the table under key, merged down to the first layer where the key
-// holds something else. That value is returned too.
+// sub returns the tables under key, merged, and the nearest value there that is
+// not a table.
 func (t table) sub(key string, known []string) (sub table, other value) {
 	sub.scope = t.scope
 	for _, layer := range t.layers {
@@ -135,11 +135,16 @@ func (t table) sub(key string, known []string) (sub table, other value) {
 		if _, ok := v.fields(); ok {
 			sub.prefix, sub.layers = key+".", append(sub.layers, v)
 			t.checkKeys(v, sub.prefix, known)
-		} else if v.given() {
-			return sub, v
+		} else if !other.given() {
+			other = v
 		}
 	}
-	return sub, value{}
+	return sub, other
+}
+
+// above reports whether t has a layer nearer than v, which may be absent.
+func (t table) above(v value) bool {
+	return len(t.layers) > 0 && (!v.given() || t.layers[0].layer < v.layer)
 }
 
 // table is like sub, for a key that can only hold a table.
