@@ -21,6 +21,7 @@ type Process struct {
 	Name    string        // the kernel's name for it, cut at 15 bytes
 	State   byte          // of the main thread, as ps shows it: R, S, D, T, Z...
 	Threads int           // including a main thread that has ended
+	Forked  bool          // it has executed no program since it was forked
 	CPU     time.Duration // its own, plus that of the children it has reaped
 	RSS     int64         // resident memory, in bytes
 }
@@ -77,6 +78,7 @@ const (
 	statParent      = 4
 	statGroup       = 5
 	statSession     = 6
+	statFlags       = 9
 	statUser        = 14
 	statSystem      = 15
 	statChildUser   = 16
@@ -85,6 +87,9 @@ const (
 	statStart       = 22
 	statRSS         = 24
 )
+
+// forkNoExec is the kernel's PF_FORKNOEXEC.
+const forkNoExec = 0x40
 
 func parseStat(stat []byte) (Process, error) {
 	// The name may hold anything, parentheses too, but nothing after it does.
@@ -112,6 +117,7 @@ func parseStat(stat []byte) (Process, error) {
 		Session: int(number(columns[statSession])),
 		Name:    string(name),
 		Threads: int(number(columns[statThreads])),
+		Forked:  number(columns[statFlags])&forkNoExec != 0,
 		RSS:     number(columns[statRSS]) * int64(os.Getpagesize()),
 	}
 	for _, column := range [...]int{statUser, statSystem, statChildUser, statChildSystem} {

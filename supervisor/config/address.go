@@ -79,9 +79,9 @@ func parseHTTP(text string) (Secret, error) {
 	return Secret(text), nil
 }
 
-// parseLockURL goes by the scheme alone: PostgreSQL's URLs, with their lists of
+// ParseClusterLock goes by the scheme alone: PostgreSQL's URLs, with their lists of
 // hosts, are more than package url reads.
-func parseLockURL(text string) (Secret, error) {
+func ParseClusterLock(text string) (Secret, error) {
 	if !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") {
 		return "", errors.New(`not a PostgreSQL URL: write it like "postgres://user:password@host/database"`)
 	}

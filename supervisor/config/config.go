@@ -56,7 +56,6 @@ type Spec struct {
 
 	OnDuplicate    DuplicatePolicy
 	DuplicateMatch *regexp.Regexp
-	ClusterLock    Secret // a PostgreSQL URL, or empty
 
 	Ready           *Ready // nil for ready on spawn
 	Health          *Health
@@ -83,6 +82,8 @@ type Process struct {
 	Limits   []Limit // sorted by resource
 	Listen   []Address
 	Notify   bool // it is given a NOTIFY_SOCKET
+	// ClusterLock is a PostgreSQL URL, or empty. The process sees its token.
+	ClusterLock Secret
 }
 
 // Command is something to execute.
@@ -150,6 +151,14 @@ type Job struct {
 	Overlap       OverlapPolicy
 	CatchUp       bool
 	FinishTimeout time.Duration
+}
+
+// String says when the job runs.
+func (j *Job) String() string {
+	if j.Schedule != nil {
+		return j.Schedule.String()
+	}
+	return "every " + FormatDuration(j.Every)
 }
 
 // Log says where a program's output goes. With no File and no Discard, that is

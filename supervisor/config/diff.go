@@ -131,6 +131,9 @@ func (p *Process) encode() []byte {
 	if p.Notify {
 		b = append(b, 'N')
 	}
+	if p.ClusterLock != "" {
+		b = appendTexts(b, 'c', string(p.ClusterLock))
+	}
 	return b
 }
 

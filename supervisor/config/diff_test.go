@@ -38,6 +38,7 @@ func TestDiff(t *testing.T) {
 		{web, web + "limits.core = 0", restarted},
 		{web, web + "listen = 80", restarted},
 		{web, web + "ready.notify = true", restarted},
+		{web, web + "cluster_lock = 'postgres://h'", restarted},
 	} {
 		from := mustLoad(t, write(t, dir, c.from), Options{})
 		equal(t, c.to, Diff(from, mustLoad(t, write(t, dir, c.to), Options{})), c.want)
@@ -48,9 +49,9 @@ func TestDiff(t *testing.T) {
 // change to them restarts every program.
 func TestDigestsNeverChange(t *testing.T) {
 	p := loadSpec(t, everyKey).Process
-	equal(t, "Digest", p.Digest(), "247b307eaad1ccf9")
+	equal(t, "Digest", p.Digest(), "09ff3db4b0e01edd")
 	equal(t, "EnvID", p.EnvID(), "5bd779deb9611bab")
-	equal(t, "the fields of Process, each of which encode must consider", reflect.TypeFor[Process]().NumField(), 10)
+	equal(t, "the fields of Process, each of which encode must consider", reflect.TypeFor[Process]().NumField(), 11)
 }
 
 func TestDigestKeepsArgumentsApart(t *testing.T) {

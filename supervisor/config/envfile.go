@@ -110,7 +110,7 @@ func (l *loader) envFile(path string) *envFile {
 	}
 	f := &envFile{path: path}
 	l.envFiles[path] = f
-	l.watch(escapeGlob(path))
+	l.watch(EscapeGlob(path))
 	var text string
 	text, f.err = l.readFile(path)
 	for _, line := range parseEnvFile(text) {

@@ -33,8 +33,8 @@ func keyHint(prefix, key string, known []string) string {
 	switch {
 	case inProgram && foreignKey(key) != "":
 		return " (" + foreignKey(key) + ")"
-	case prefix != "" && didYouMean(key, known) != "":
-		return didYouMean(key, known)
+	case prefix != "" && DidYouMean(key, known) != "":
+		return DidYouMean(key, known)
 	case slices.Contains(topKeys, key):
 		return " (it is a top-level key: move it above the first table)"
 	case slices.Contains(programKeys, key) && prefix == "":
@@ -44,7 +44,7 @@ func keyHint(prefix, key string, known []string) string {
 	case prefix != "":
 		return " (use " + oneOf(known) + ")"
 	}
-	return didYouMean(key, known)
+	return DidYouMean(key, known)
 }
 
 // foreignKey translates the keys of supervisord and a few of its kin.

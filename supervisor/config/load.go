@@ -117,7 +117,7 @@ func cached[T any](known map[string]T, parse parser[T]) parser[T] {
 }
 
 func (l *loader) load(path string) *Config {
-	l.watch(escapeGlob(path))
+	l.watch(EscapeGlob(path))
 	l.firstVisit(path)
 	text, err := l.readFile(path)
 	if err != nil {

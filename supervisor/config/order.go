@@ -63,7 +63,7 @@ func (o *ordering) unknown(e *entry, name string) string {
 	if _, literal := e.mention(name); !literal {
 		return "a variable in it names a program that doesn't exist"
 	}
-	return fmt.Sprintf("no program is named %q%s", name, didYouMean(name, o.names))
+	return fmt.Sprintf("no program is named %q%s", name, DidYouMean(name, o.names))
 }
 
 // mention returns the item of depends_on that spells out name, or else the list.

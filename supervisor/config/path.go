@@ -48,13 +48,13 @@ func (o origin) glob(text string) (string, error) {
 			err = &badValue{text, "a glob", `close the [, or escape it with \`}
 		}
 	}
-	return filepath.Join(escapeGlob(dir), rest), err
+	return filepath.Join(EscapeGlob(dir), rest), err
 }
 
 const globChars = `*?[\`
 
-// escapeGlob returns the pattern that matches only name.
-func escapeGlob(name string) string {
+// EscapeGlob returns the pattern that matches only name.
+func EscapeGlob(name string) string {
 	var out strings.Builder
 	for i := range len(name) {
 		if strings.IndexByte(globChars, name[i]) >= 0 {

@@ -47,8 +47,9 @@ func (e *badValue) Error() string {
 	return fmt.Sprintf("%.80q is not %s: %s", e.text, e.kind, e.fix)
 }
 
-// didYouMean suggests the closest of known, if any is close.
-func didYouMean(word string, known []string) string {
+// DidYouMean suggests the closest of known, if any is close, in words to put
+// at the end of a message.
+func DidYouMean(word string, known []string) string {
 	word = strings.ToLower(word)
 	best, limit := "", min(len(word)/3+1, 3)
 	for _, k := range known {

@@ -57,7 +57,7 @@ func (l *loader) readProgram(top *scope, layers []value) {
 			t.failf(v, "it is for the program as a whole, so it can't use ${TEND_REPLICA}")
 		}
 	}
-	if first.ClusterLock != "" && count > 1 {
+	if first.Process.ClusterLock != "" && count > 1 {
 		t.failf(t.get("cluster_lock"), "it allows one copy, so replicas can't be more than 1")
 	}
 	if l.processes += max(count, 1); l.processes > maxProcesses {

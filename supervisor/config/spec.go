@@ -110,11 +110,11 @@ func readDuplicates(t table, s *Spec) {
 		set(t, "duplicate_match", &s.DuplicateMatch, cached(t.regexps, parseRegexp))
 	}
 	// A variable that is empty by accident must not turn the lock off.
-	parse := parseLockURL
+	parse := ParseClusterLock
 	if written, _ := t.get("cluster_lock").data.(string); written == "" || strings.HasSuffix(written, ":-}") {
 		parse = orEmpty(parse)
 	}
-	set(t, "cluster_lock", &s.ClusterLock, parse)
+	set(t, "cluster_lock", &s.Process.ClusterLock, parse)
 }
 
 func readLog(program table, log *Log) {
