@@ -48,7 +48,6 @@ func (c *Core) configure(e Configured) {
 		for s := range g.all() {
 			c.touch(s)
 			c.roll(s)
-			c.tellNeighbours(s)
 		}
 		c.rejudge(g)
 	}
@@ -82,6 +81,7 @@ func (c *Core) update(g *group, p *config.Program, former map[*slot]*config.Spec
 		}
 		former[s] = s.spec
 		c.assign(s, spec, numbered)
+		c.tellNeighbours(s)
 	}
 	for _, s := range g.slots[len(p.Replicas):] {
 		if s != nil {

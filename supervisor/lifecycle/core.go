@@ -187,6 +187,7 @@ func (c *Core) enter(s *slot, state State) {
 	c.census[state]++
 	s.state, s.since = state, c.now
 	c.touch(s)
+	c.tellNeighbours(s)
 	c.emit(Entered{s.id, state})
 }
 

@@ -108,8 +108,10 @@ func span(d time.Duration) string {
 		d = d.Round(time.Second)
 	case d >= time.Second:
 		d = d.Round(100 * time.Millisecond)
+	case d > 0:
+		d = max(d.Round(time.Millisecond), time.Millisecond)
 	default:
-		d = max(d, 0).Round(time.Millisecond)
+		d = 0
 	}
 	return config.FormatDuration(d)
 }

@@ -102,13 +102,12 @@ func (c *Core) closeRun(s *slot, end ending) Run {
 func (c *Core) conclude(s *slot, end ending) {
 	r := c.closeRun(s, end)
 	s.count(r)
-	outdated := s.turn == queued
+	outdated, mark := s.turn == queued, len(c.effects)
 	if end.failed || s.service() && s.spec.Restart == config.RestartAlways {
 		c.failTrial(s, end.text)
 	}
 
 	level, next := slog.LevelInfo, ""
-	mark := len(c.effects)
 	switch again, limited := s.mayRestart(end); {
 	case !c.wanted(s):
 		c.enter(s, Stopped)
@@ -185,6 +184,9 @@ func (c *Core) rest(s *slot, r Run) {
 	if r.Failed {
 		code = max(code, 1)
 	}
+	if s.spec.Essential && (r.Failed || s.service()) {
+		c.beginShutdown(s.name()+" has ended", &code)
+	}
 	switch {
 	case s.spec.Job != nil:
 		s.tries = 0
@@ -196,9 +198,6 @@ func (c *Core) rest(s *slot, r Run) {
 		}
 	default:
 		c.enter(s, Done)
-	}
-	if s.spec.Essential && (r.Failed || s.service()) {
-		c.beginShutdown(s.name()+" has ended", &code)
 	}
 }
 

@@ -188,6 +188,7 @@ func (c *Core) giveUpRun(s *slot, why string, overlap bool) {
 func (c *Core) runByHand(s *slot, verb Verb) {
 	if s.state.live() && verb == Start && s.spec.Job.Overlap == config.OverlapSkip {
 		c.report(s, slog.LevelInfo, "not started by hand: a run is already going")
+		c.reply(s, true, "a run is already going, so none is added")
 		return
 	}
 	s.job.due = byHand

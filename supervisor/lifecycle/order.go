@@ -7,11 +7,14 @@ const (
 	coming standing = iota // it should be ready without anyone's help
 	met
 	stuck
+	absent // a replica too many, on its way out
 	standings
 )
 
 func (c *Core) standingOf(s *slot) standing {
 	switch {
+	case s.want == Gone:
+		return absent
 	case s.state == Done:
 		return met
 	case !c.wanted(s), s.run.progress == late && s.state == Starting:
@@ -107,7 +110,8 @@ func walk(start *group, edges func(*group) []*group, visit func(*group) bool) {
 }
 
 // tellNeighbours brings the counts of the slot's group up to date, and touches
-// the programs that wait on them.
+// the programs that wait on them. It follows each change at once, so that no
+// decision is made on counts that lag.
 func (c *Core) tellNeighbours(s *slot) {
 	c.countLeaving(s)
 	g := s.group
@@ -126,8 +130,6 @@ func (c *Core) rejudge(g *group) {
 	}
 }
 
-// countLeaving must have seen every slot of a command before any of them is
-// reconciled, or a dependency would not know to wait for its dependents.
 func (c *Core) countLeaving(s *slot) {
 	g := s.group
 	leaving := s.state.live() && !c.wanted(s)
@@ -167,5 +169,5 @@ func (c *Core) setWant(s *slot, want Want) {
 	}
 	s.want = want
 	c.touch(s)
-	c.countLeaving(s)
+	c.tellNeighbours(s)
 }

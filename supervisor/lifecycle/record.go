@@ -162,7 +162,6 @@ func (c *Core) takeBack(s *slot, r Record) {
 		}
 		c.enter(s, Running)
 	}
-	c.countLeaving(s)
 	if r.PID != 0 {
 		c.report(s, slog.LevelInfo, "taken back, pid %d", r.PID)
 	}

@@ -38,11 +38,9 @@ func (c *Core) request(e Requested) {
 	}
 	for _, s := range slots {
 		c.obey(s, e.Verb)
-		c.tellNeighbours(s) // later slots may depend on this one
 	}
 	for _, s := range slots {
-		c.roll(s)
-		c.tellNeighbours(s)
+		c.roll(s) // in start order, so that a dependent sees its dependency go down
 	}
 }
 
@@ -64,6 +62,8 @@ func (c *Core) obey(s *slot, verb Verb) {
 func (c *Core) answer(s *slot) {
 	switch {
 	case s.asked == noVerb:
+	case !s.asked.Up() && c.wanted(s):
+		c.reply(s, false, "a reload has brought it back")
 	case !s.asked.Up():
 		if !s.state.live() || s.run.stuck {
 			c.reply(s, !s.state.live(), c.reason(s))

@@ -62,19 +62,24 @@ func (c *Core) filesChanged(program string) {
 
 // roll ends the slot's turn if it is over, and begins the next one's.
 func (c *Core) roll(s *slot) {
-	if s.turn != noTurn && c.turnOver(s) {
-		c.setTurn(s, noTurn)
-	}
 	g := s.group
-	for len(g.queue) > 0 && g.queue[0].turn != queued {
-		g.queue = g.queue[1:]
+	for c.endTurn(s); len(g.queue) > 0; g.queue = g.queue[1:] {
+		if c.endTurn(g.queue[0]); g.queue[0].turn == queued {
+			break
+		}
 	}
 	if len(g.queue) == 0 || g.onTrial > 0 || g.blocker() != nil {
 		return
 	}
-	if next := g.queue[0]; next.state.working() && c.wanted(next) {
+	if next := g.queue[0]; next.state.working() {
 		c.setTurn(next, onTrial)
 		c.stop(next, Restarting, next.note)
+	}
+}
+
+func (c *Core) endTurn(s *slot) {
+	if s.turn != noTurn && c.turnOver(s) {
+		c.setTurn(s, noTurn)
 	}
 }
 

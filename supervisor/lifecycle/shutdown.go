@@ -41,7 +41,7 @@ func (c *Core) beginShutdown(why string, code *int) {
 	c.touchAll()
 	for _, g := range c.groups {
 		for s := range g.all() {
-			c.countLeaving(s)
+			c.tellNeighbours(s)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -120,7 +121,7 @@ const historyLength = 10
 func (s *slot) remember(r Run) {
 	// A new array each time, so that a Status or Record may share the old one.
 	keep := s.history[max(0, len(s.history)+1-historyLength):]
-	s.history = append(keep[:len(keep):len(keep)], r)
+	s.history = slices.Concat(keep, []Run{r})
 }
 
 func (s *slot) lastRun() Run {

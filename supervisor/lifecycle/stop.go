@@ -33,8 +33,11 @@ func (c *Core) bringDown(s *slot) {
 		c.stop(s, Unwanted, "half of shutdown_timeout has passed")
 	case s.spec.Job != nil:
 		c.letFinish(s)
-	case s.group.holder() == nil:
-		c.stop(s, Unwanted, "")
+	case s.group.holder() != nil:
+	case c.shutdown != nil:
+		c.stop(s, Unwanted, "") // the log has said why, once for all
+	default:
+		c.stop(s, Unwanted, c.whyUnwanted(s))
 	}
 }
 
