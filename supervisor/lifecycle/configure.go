@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"log/slog"
-	"slices"
 
 	"tend/supervisor/config"
 )
@@ -30,7 +29,7 @@ func (c *Core) configure(e Configured) {
 	}
 	for _, g := range before {
 		if !kept[g] {
-			c.retire(g, added)
+			c.retire(g)
 		}
 	}
 	c.link(kept)
@@ -38,6 +37,7 @@ func (c *Core) configure(e Configured) {
 	for _, r := range e.Records {
 		c.recall(r)
 	}
+	findRenamed(added, c.groups[len(kept):])
 	// In start order, so that each program sees what has become of those it needs.
 	for _, g := range c.groups[:len(kept)] {
 		for s := range g.all() {
@@ -143,26 +143,37 @@ func (c *Core) review(s *slot, before *config.Spec) {
 	}
 }
 
-// retire stops a program that has left the config. If one of the added
-// programs is the same under a new name, that one waits for it.
-func (c *Core) retire(g *group, added []*group) {
+// retire stops a program that has left the config.
+func (c *Core) retire(g *group) {
 	for s := range g.all() {
 		c.setWant(s, Gone)
 	}
 	if len(g.slots) == 0 {
 		delete(c.byName, g.program.Name)
-		return
+	} else {
+		c.groups = append(c.groups, g)
 	}
-	c.groups = append(c.groups, g)
-	if g.leaving == 0 || g.replacedBy != nil {
-		return
+}
+
+// findRenamed has each added program that is a retired one under a new name
+// wait for the old process. The scan for copies passes over tend's own.
+func findRenamed(added, retired []*group) {
+	leaving := map[string][]*group{}
+	for _, g := range retired {
+		for s := range g.all() {
+			if s.leaving && g.replacedBy == nil {
+				leaving[s.run.digest] = append(leaving[s.run.digest], g)
+				break
+			}
+		}
 	}
-	old := &g.slots[len(g.slots)-1].spec.Process
-	for _, heir := range added {
-		specs := heir.program.Replicas
-		if heir.replaces == nil && len(specs) > 0 && slices.Equal(specs[0].Process.Command.Args, old.Command.Args) {
-			heir.replaces, g.replacedBy = g, heir
-			return
+	for _, g := range added {
+		if len(g.slots) == 0 || g.slots[0].state.live() {
+			continue
+		}
+		if digest := g.slots[0].digest; len(leaving[digest]) > 0 {
+			g.replaces, leaving[digest] = leaving[digest][0], leaving[digest][1:]
+			g.replaces.replacedBy = g
 		}
 	}
 }

@@ -151,6 +151,8 @@ func (s *slot) mayRestart(end ending) (again, limited bool) {
 	switch policy := s.spec.Restart; {
 	case end.retry && s.run.pid == 0:
 		return true, false
+	case s.spec.Job != nil && s.run.exit.Unknown:
+		return false, false // it may well have done its work
 	case !end.failed:
 		return policy == config.RestartAlways && s.service(), false
 	case policy == config.RestartNever && !end.retry:

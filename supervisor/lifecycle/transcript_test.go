@@ -123,7 +123,7 @@ func parseID(name string) ID {
 
 func (s *story) play(words []string) {
 	verbs := map[string]Verb{"start": Start, "restart": Restart, "stop": Halt, "stop-now": HaltNow}
-	command, args := words[0], append(words[1:], "", "", "")
+	command, args := words[0], slices.Concat(words[1:], []string{"", "", ""})
 	switch {
 	case command == "run" || command == "run-as-pid-1":
 		s.world = newWorld(Options{Init: command != "run"}, s.t.Fatalf, s.tell)
