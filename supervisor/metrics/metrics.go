@@ -32,7 +32,7 @@ func Serve(address string, source Source) (stop func(), err error) {
 	seats := make(chan struct{}, maxClients)
 	server := &http.Server{
 		Handler:     Handler(source),
-		ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second,
+		ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, MaxHeaderBytes: 16 << 10,
 		ErrorLog: log.New(io.Discard, "", 0),
 		// StateNew comes from the accepting goroutine, which so waits for a seat.
 		ConnState: func(_ net.Conn, state http.ConnState) {
