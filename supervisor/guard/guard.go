@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"tend/proctable"
 	"tend/supervisor/cascade"
 	"tend/supervisor/cluster"
+	"tend/supervisor/exit"
 	"tend/supervisor/process"
 )
 
@@ -26,32 +28,31 @@ const name = "tend-guard"
 // TokenVariable holds the fencing token in a guarded program's environment.
 const TokenVariable = "TEND_LOCK_TOKEN"
 
-// A Guard is tend's end of a guard process.
+// A Guard is tend's end of a guard process. One that is killed is replaced.
 type Guard struct {
-	tree *process.Tree
-	pipe *os.File // nil for one that an earlier tend started
+	keeper *process.Keeper
+	cmd    process.Command
+
+	mu        sync.Mutex
+	process   proctable.ID
+	pipe      int           // noPipe for one that an earlier tend started
+	deadline  time.Duration // on the monotonic clock
+	dismissed bool
 }
+
+const noPipe = -1
 
 // Watch follows lease with a guard, tagged own, over the tree that is or will
 // be tagged ward. It calls lost as Lease.Watch does.
 func Watch(keeper *process.Keeper, lease *cluster.Lease, own, ward process.Tag, stop syscall.Signal, lost func(deadline time.Time, reason string)) (*Guard, error) {
-	var ends [2]int
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
-		return nil, err
-	}
-	defer unix.Close(ends[0])
-	g := &Guard{pipe: os.NewFile(uintptr(ends[1]), name)}
+	g := &Guard{keeper: keeper, pipe: noPipe, cmd: process.Command{
+		Path: process.Self(),
+		Args: []string{name, strconv.FormatUint(uint64(ward), 10), strconv.Itoa(int(stop))},
+		Tag:  own,
+	}}
 	lease.Watch(g.extend, lost)
-
-	var err error
-	g.tree, err = keeper.Spawn(process.Command{
-		Path:  process.Self(),
-		Args:  []string{name, strconv.FormatUint(uint64(ward), 10), strconv.Itoa(int(stop))},
-		Files: []int{ends[0], process.NoInput(), process.NoInput()},
-		Tag:   own,
-	}, process.Observer{})
-	if err != nil {
-		g.pipe.Close()
+	if err := g.start(); err != nil {
+		g.Dismiss()
 		return nil, fmt.Errorf("starting the cluster lock's guard: %w", err)
 	}
 	return g, nil
@@ -59,26 +60,77 @@ func Watch(keeper *process.Keeper, lease *cluster.Lease, own, ward process.Tag, 
 
 // Inherit returns the guard that an earlier tend started. It can only be dismissed.
 func Inherit(keeper *process.Keeper, id proctable.ID) *Guard {
-	return &Guard{tree: keeper.Adopt(id, process.NoTag, false, process.Observer{})}
+	keeper.Adopt(id, process.NoTag, false, process.Observer{})
+	return &Guard{process: id, pipe: noPipe}
 }
 
-// extend moves the time by which the ward must be dead. It never blocks.
-func (g *Guard) extend(deadline time.Time) {
-	if raw, err := g.pipe.SyscallConn(); err == nil {
-		line := fmt.Appendln(nil, int64(monotonic()+time.Until(deadline)))
-		_ = raw.Control(func(fd uintptr) { _, _ = unix.Write(int(fd), line) })
+func (g *Guard) start() error {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return err
 	}
+	defer unix.Close(ends[0])
+	g.update(func() {
+		g.closePipe()
+		g.pipe = ends[1]
+	})
+
+	cmd := g.cmd
+	cmd.Files = []int{ends[0], process.NoInput(), process.NoInput()}
+	_, err := g.keeper.Spawn(cmd, process.Observer{
+		Started: func(tree *process.Tree) { g.update(func() { g.process = tree.Main() }) },
+		Exited: func(status exit.Status, _ int) {
+			if status.Code != 0 { // with 0 it has done its work
+				g.replace()
+			}
+		},
+	})
+	return err
+}
+
+// replace pauses first, in case whatever ended the guard ends the next one too.
+func (g *Guard) replace() {
+	time.AfterFunc(cluster.PollInterval, func() {
+		g.mu.Lock()
+		wanted := !g.dismissed
+		g.mu.Unlock()
+		if wanted && g.start() != nil {
+			g.replace()
+		}
+	})
+}
+
+// extend moves the time by which the ward must be dead.
+func (g *Guard) extend(deadline time.Time) {
+	g.update(func() { g.deadline = monotonic() + time.Until(deadline) })
 }
 
 // Dismiss ends the guard and leaves its ward alone. It does nothing on a nil Guard.
 func (g *Guard) Dismiss() {
-	if g == nil {
-		return
+	if g != nil {
+		g.update(func() { g.dismissed = true })
 	}
-	// Directly, as tend may be about to exit.
-	_ = g.tree.Main().Signal(syscall.SIGKILL)
-	if g.pipe != nil {
-		g.pipe.Close()
+}
+
+// update edits g, and brings the guard process into line. It never blocks.
+func (g *Guard) update(edit func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	edit()
+	if g.dismissed {
+		if g.process.PID != 0 {
+			_ = g.process.Signal(syscall.SIGKILL) // directly, as tend may be about to exit
+		}
+		g.closePipe()
+	} else if g.pipe != noPipe {
+		_, _ = unix.Write(g.pipe, fmt.Appendln(nil, int64(g.deadline)))
+	}
+}
+
+func (g *Guard) closePipe() {
+	if g.pipe != noPipe {
+		unix.Close(g.pipe)
+		g.pipe = noPipe
 	}
 }
 
