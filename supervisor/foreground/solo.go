@@ -165,7 +165,7 @@ func (r *soloRun) lockCluster() (err error) {
 	if name == "" {
 		name = lockName(r.cmd.Args)
 	}
-	lease, err := r.pool.Acquire(context.Background(), cluster.Request{URL: r.ClusterLock, Name: name, Once: !r.Wait}, nil)
+	lease, err := r.pool.Acquire(context.Background(), cluster.Request{URL: r.ClusterLock, Name: name, Once: !r.Wait}, explainWait)
 	switch {
 	case errors.Is(err, cluster.ErrHeld), errors.Is(err, cluster.ErrUnreachable):
 		return &SkippedError{err.Error()}
@@ -183,6 +183,13 @@ func (r *soloRun) lockCluster() (err error) {
 		})
 	})
 	return err
+}
+
+// explainWait is silent about waiting for a copy, which is what was asked for.
+func explainWait(reason string, unreachable bool) {
+	if unreachable {
+		say("%s; still trying", reason)
+	}
 }
 
 func (r *soloRun) unlock() {
