@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,9 @@ type clock struct {
 	// timerfd, which the kernel fires at a wall time and whenever that is set.
 	alarm *os.File
 	wall  time.Time
+	// spent has the alarm set anew. The same time may be asked for again, if
+	// the clock was set back just after it rang.
+	spent atomic.Bool
 }
 
 func newClock(ring func()) *clock {
@@ -36,7 +40,7 @@ func (c *clock) now() lifecycle.Now {
 }
 
 func (c *clock) wakeAt(mono time.Duration, wall time.Time) {
-	if !wall.Equal(c.wall) && !c.setAlarm(wall) {
+	if (c.spent.Swap(false) || !wall.Equal(c.wall)) && !c.setAlarm(wall) {
 		// Short of descriptors: look at the wall clock now and then instead.
 		mono = min(mono, c.now().Mono+min(time.Until(wall), time.Minute))
 	}
@@ -60,6 +64,7 @@ func (c *clock) setAlarm(wall time.Time) bool {
 		go func() {
 			for count := make([]byte, 8); ; c.ring() {
 				_, _ = c.alarm.Read(count) // fails, once, when the clock was set
+				c.spent.Store(true)
 			}
 		}()
 	}
