@@ -11,6 +11,7 @@ import (
 	"tend/supervisor/lifecycle"
 	"tend/supervisor/output"
 	"tend/supervisor/process"
+	"tend/supervisor/show"
 )
 
 // statusLines is how much of the last output a detailed status has.
@@ -51,7 +52,7 @@ func (s *Supervisor) Status(ctx context.Context, q control.Query) (control.Statu
 }
 
 func (s *Supervisor) ownStatus() control.Status {
-	status := control.Status{Info: s.info, ConfigError: s.disk.problem, Unapplied: s.disk.unapplied}
+	status := control.Status{Info: s.Info(), ConfigError: s.disk.problem, Unapplied: s.disk.unapplied}
 	if file := s.reloader.watcher.Writing(configSet); file != "" {
 		status.ConfigError = errWriting(file).Error()
 	}
@@ -82,7 +83,7 @@ func (s *Supervisor) describe(sl *slot, detail bool) control.Program {
 		return p
 	}
 
-	p.Detail = &control.Detail{Command: sl.spec.Process.Command.Text, DependsOn: st.DependsOn, LogFile: sl.spec.Log.File}
+	p.Detail = &control.Detail{DependsOn: st.DependsOn, LogFile: sl.spec.Log.File}
 	if job := sl.spec.Job; job != nil {
 		p.Detail.Schedule = job.String()
 	}
@@ -144,6 +145,7 @@ func (s *Supervisor) inspect(programs []control.Program, subjects []subject, det
 		if !detail {
 			continue
 		}
+		p.Detail.Command = show.Command(sub.spec.Process.Command.Text)
 		p.Detail.Tree, p.Detail.Output = named(members), sub.output.Recent(statusLines)
 		if path, err := s.find(sub.id, sub.spec); err == nil {
 			strays, _ := search.Running(copies.OfProgram(sub.spec, path))

@@ -10,13 +10,18 @@ import (
 	"tend/supervisor/show"
 )
 
-// noticeInterval is how often a slow command speaks up when stderr is a log.
-const noticeInterval = 10 * time.Second
+// When stderr is a log, a command speaks up only once it is slower than an
+// ordinary start, and then seldom.
+const (
+	firstNotice    = 2 * time.Second
+	noticeInterval = 10 * time.Second
+)
 
 // progress prints each process's outcome on stdout and, while it waits, what
 // for on stderr: on a terminal in one line that is drawn over.
 type progress struct {
 	terminal bool
+	began    time.Time
 	drawn    bool
 	spoke    map[string]time.Time
 	lastDraw time.Time
@@ -25,7 +30,7 @@ type progress struct {
 
 // withProgress shows a command's progress, and fails if it did for any process.
 func withProgress(command func(tell func(control.Progress)) error) error {
-	p := &progress{terminal: show.IsTerminal(os.Stderr), spoke: map[string]time.Time{}}
+	p := &progress{terminal: show.IsTerminal(os.Stderr) && os.Getenv("TERM") != "dumb", began: time.Now(), spoke: map[string]time.Time{}}
 	err := command(p.tell)
 	p.erase()
 	if p.failed {
@@ -34,15 +39,22 @@ func withProgress(command func(tell func(control.Progress)) error) error {
 	return err
 }
 
-func (p *progress) tell(news control.Progress) {
+func wording(news control.Progress) string {
+	if news.Done && !news.OK && news.Text != "" {
+		return news.Name + ": " + show.Line(news.Text)
+	}
 	text := news.Name + ": " + news.State
 	if news.PID != 0 {
 		text += fmt.Sprint(", pid ", news.PID)
 	}
 	if news.Text != "" && !strings.HasPrefix(news.Text, news.State+" by") {
-		text += " (" + show.Line(news.Text) + ")"
+		text += "; " + show.Line(news.Text)
 	}
+	return text
+}
 
+func (p *progress) tell(news control.Progress) {
+	text := wording(news)
 	switch {
 	case news.Done && news.OK:
 		p.erase()
@@ -52,7 +64,7 @@ func (p *progress) tell(news control.Progress) {
 		p.failed = true
 		fmt.Fprintln(os.Stderr, red.paint(text, show.WantsColor(os.Stderr)))
 	case !p.terminal:
-		if time.Since(p.spoke[news.Name]) >= noticeInterval {
+		if time.Since(p.began) >= firstNotice && time.Since(p.spoke[news.Name]) >= noticeInterval {
 			p.spoke[news.Name] = time.Now()
 			fmt.Fprintln(os.Stderr, text)
 		}

@@ -19,12 +19,16 @@ func signalCommand() *cobra.Command {
 			}
 			return completeNames(cmd, args[1:], partial)
 		},
-		RunE: connected(func(cmd *cobra.Command, client control.Client, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			sig, err := config.ParseSignal(args[0])
 			if err != nil {
 				return usageError(err)
 			}
+			client, err := connect(cmd)
+			if err != nil {
+				return err
+			}
 			return withProgress(func(tell func(control.Progress)) error { return client.Signal(cmd.Context(), sig, args[1:], tell) })
-		}),
+		},
 	}
 }

@@ -38,6 +38,8 @@ type Info struct {
 	PID     int    `json:"pid"`
 	Version string `json:"version"`
 	Config  string `json:"config"`
+	// Socket is the control socket's path or, after an @, its abstract name.
+	Socket string `json:"socket,omitempty"`
 }
 
 // A Query selects what Status reports.

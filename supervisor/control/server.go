@@ -104,7 +104,11 @@ type exchange struct {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	x := exchange{w, r.Context(), r.URL.Query()}
-	if err := s.route(x, r.Method+" "+r.URL.Path); err != nil && x.ctx.Err() == nil {
+	err := vet(r)
+	if err == nil {
+		err = s.route(x, r.Method+" "+r.URL.Path)
+	}
+	if err != nil && x.ctx.Err() == nil {
 		refusal := asError(err)
 		w.WriteHeader(refusal.Status)
 		send(x, refusal)
@@ -148,7 +152,7 @@ func (s *Server) route(x exchange, endpoint string) error {
 	case "POST /v1/upgrade":
 		return s.upgrade(x)
 	}
-	return &Error{http.StatusBadRequest, "there is no " + endpoint}
+	return badRequest("there is no %s", endpoint)
 }
 
 var errNoName = &Error{http.StatusBadRequest, "name a program, or all: ?name=all"}
@@ -203,10 +207,10 @@ func (s *Server) upgrade(x exchange) error {
 	return nil
 }
 
-// flag is true for ?name, ?name=1 and ?name=true.
+// flag reads a switch that vet has passed.
 func (x exchange) flag(name string) bool {
-	on, _ := strconv.ParseBool(x.query.Get(name))
-	return on || x.query.Has(name) && x.query.Get(name) == ""
+	on, _ := parseSwitch(x.query.Get(name))
+	return on && x.query.Has(name)
 }
 
 func (x exchange) tell(p Progress) {

@@ -116,7 +116,7 @@ func (in *Instance) claimDir(dir, config string) error {
 	}
 	in.lock = lock
 
-	path := in.Socket()
+	path := filepath.Join(dir, socketName)
 	_ = os.Remove(path) // we have the lock, so it is stale
 	if err := short(path, in.listen); err != nil {
 		return fmt.Errorf("the state folder has no control socket: %w", err)
@@ -148,19 +148,19 @@ func (in *Instance) listen(name string) error {
 	return err
 }
 
-// Socket returns the control socket's path or, with no state folder, its
-// abstract name.
+// Socket returns an address that any client can use: the control socket's path
+// or, where there is none that fits in a sockaddr, its abstract name.
 func (in *Instance) Socket() string {
-	if in.Dir == "" {
-		return in.Listeners[0].Addr().String()
+	if path := filepath.Join(in.Dir, socketName); len(in.Listeners) > 1 && fits(path) {
+		return path
 	}
-	return filepath.Join(in.Dir, socketName)
+	return in.Listeners[0].Addr().String()
 }
 
 // Close removes the control socket. The lock lasts until the process ends.
 func (in *Instance) Close() {
 	if in.lock != nil {
-		_ = os.Remove(in.Socket())
+		_ = os.Remove(filepath.Join(in.Dir, socketName))
 	}
 }
 

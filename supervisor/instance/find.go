@@ -94,10 +94,12 @@ func dialAnyone(socket string) (conn *net.UnixConn, err error) {
 	return conn, nil
 }
 
-// dial refuses another user who listens under an abstract name of ours.
+// dial refuses another user who listens where a tend of ours would: anyone can
+// take an abstract name, or a folder in /tmp. A state folder that the caller has
+// named is taken at its word.
 func dial(socket string) (*net.UnixConn, error) {
 	conn, err := dialAnyone(socket)
-	if err != nil || !strings.HasPrefix(socket, "@") {
+	if err != nil || !strings.HasPrefix(socket, "@") && os.Getenv(stateDirVariable) != "" {
 		return conn, err
 	}
 	if peer, err := control.Peer(conn); err != nil || int(peer.Uid) != os.Geteuid() {

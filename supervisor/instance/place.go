@@ -57,9 +57,11 @@ func ownNames() string { return world() + strconv.Itoa(os.Geteuid()) + "/" }
 
 func abstractName(config string) string { return ownNames() + shortHash(config) }
 
+func fits(path string) bool { return len(path) < len(syscall.RawSockaddrUnix{}.Path) }
+
 // short calls use with a name for a socket's path that fits in a sockaddr.
 func short(path string, use func(name string) error) error {
-	if len(path) < len(syscall.RawSockaddrUnix{}.Path) {
+	if fits(path) {
 		return use(path)
 	}
 	dir, err := os.Open(filepath.Dir(path))

@@ -4,7 +4,9 @@ package show
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -62,6 +64,17 @@ func Line(text string) string {
 	}
 	return line.String()
 }
+
+// assignment matches a shell word NAME=value, bare or quoted as a whole.
+var assignment = sync.OnceValue(func() *regexp.Regexp {
+	const name, single, double = `([A-Za-z_]\w*)=`, `[^']*'`, `(?:\\.|[^"\\])*"`
+	const rest = `(?:'` + single + `|"` + double + `|\\.|[^\s;&|)'"\\])*`
+	return regexp.MustCompile(`(?s)(^|[\s;&|(])(?:` + name + `|'` + name + single + `|"` + name + double + `)` + rest)
+})
+
+// Command returns a command's text without the values of its NAME=value words,
+// which are environment as a rule.
+func Command(text string) string { return assignment().ReplaceAllString(text, "$1$2$3$4=…") }
 
 // List joins the first few of names, and counts the rest.
 func List(names []string, most int) string {

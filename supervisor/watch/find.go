@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,15 @@ const maxLinks = 40
 
 // files holds what some patterns match, by paths that are free of links.
 type files map[string]stamp
+
+// A Snapshot is the state of some files at one time.
+type Snapshot struct{ files files }
+
+// Look takes a Snapshot of the files that patterns match.
+func Look(patterns []string) Snapshot { return Snapshot{find(patterns, nil)} }
+
+// Equal reports whether no file has come, gone or changed between the two.
+func (s Snapshot) Equal(other Snapshot) bool { return maps.Equal(s.files, other.files) }
 
 // stamp differs whenever a file does. It leaves out ctime, which also moves
 // when only the atime or the link count is changed.

@@ -84,6 +84,17 @@ func (w *Watcher) Watch(name string, patterns []string, changed func()) {
 	}
 }
 
+// Stir has the named set count as changed, for a caller that could not use the
+// files as they were.
+func (w *Watcher) Stir(name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s := w.sets[name]; s != nil {
+		s.stirred = time.Now()
+		w.checkIn(s, quiet)
+	}
+}
+
 // Writing returns the file whose writer the named set is waiting for, or "".
 // It never blocks.
 func (w *Watcher) Writing(name string) string {
