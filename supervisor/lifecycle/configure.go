@@ -168,7 +168,7 @@ func findRenamed(added, retired []*group) {
 		}
 	}
 	for _, g := range added {
-		if len(g.slots) == 0 || g.slots[0].state.live() {
+		if len(g.program.Replicas) == 0 || g.slots[0].state.live() {
 			continue
 		}
 		if digest := g.slots[0].digest; len(leaving[digest]) > 0 {
