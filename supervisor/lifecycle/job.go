@@ -174,6 +174,7 @@ func (c *Core) giveUpRun(s *slot, why string, overlap bool) {
 	if overlap {
 		c.skip(s, why)
 	} else {
+		s.job.skips, s.failures = 0, 0 // the job is getting done, if not here
 		s.remember(Run{Began: c.now.Wall, Text: "left out: " + why})
 		c.report(s, slog.LevelInfo, "%s", s.lastRun().Text)
 	}

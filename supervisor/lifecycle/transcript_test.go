@@ -169,6 +169,8 @@ func (s *story) playFor(id ID, args []string) {
 		s.step(LockGranted{id})
 	case "waits-for-lock":
 		s.step(LockDelayed{id, "held by another host", false})
+	case "ran-elsewhere", "runs-elsewhere":
+		s.step(LockRefused{id, "it " + strings.Replace(args[0], "-", " ", 1), args[0] == "runs-elsewhere"})
 	case "loses-lock":
 		s.step(LockLost{id, "no answer", s.duration(args[1])})
 	default:
