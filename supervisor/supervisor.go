@@ -116,6 +116,7 @@ func Run(opt Options) (int, error) {
 	handed.finish(s.info)
 	probe.NotifyManager("READY=1")
 
+	reserveThreads()
 	s.loop(signals)
 	s.close(server, signals)
 	return *s.exitCode, nil

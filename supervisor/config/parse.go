@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // A parser reads one kind of value. Its errors quote the text only as a
@@ -169,6 +170,8 @@ func parseName(text string) (string, error) {
 		fix = fmt.Sprintf("use 1 to %d characters", maxName)
 	case text == "all":
 		fix = "commands take it to mean every program"
+	case !utf8.ValidString(text):
+		fix = "it is not valid UTF-8"
 	case strings.ContainsFunc(text, unfit):
 		fix = `leave out white space and : / * ? [ ] \`
 	case text[0] == '-' || text[0] == '.':

@@ -150,7 +150,7 @@ func TestBadKeysAndValues(t *testing.T) {
 }
 
 func TestBadNames(t *testing.T) {
-	for _, name := range []string{"", "all", "a:1", "a/b", "a*", "a?", "a[", "a b", "a\n", "a\u00a0", "-a", "..", strings.Repeat("a", 129)} {
+	for _, name := range []string{"", "all", "a:1", "a/b", "a*", "a?", "a[", "a b", "a\n", "a\u00a0", "a\xff", "-a", "..", strings.Repeat("a", 129)} {
 		wantOne(t, name, problems(t, program(name, "")), "tend.toml:2: name: ", "not a name")
 	}
 }
