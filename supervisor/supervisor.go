@@ -113,7 +113,7 @@ func Run(opt Options) (int, error) {
 	s.core = lifecycle.New(lifecycle.Options{Init: s.isInit(), Seed: rand.Uint64()})
 	s.begin(cfg, stored, handed)
 	server := control.Serve(s, s.instance.Listeners...)
-	handed.finish(s.info)
+	handed.finish(s.Info())
 	probe.NotifyManager("READY=1")
 
 	reserveThreads()
@@ -227,7 +227,14 @@ func (s *Supervisor) step(event lifecycle.Event) {
 func (s *Supervisor) send(event lifecycle.Event) { s.tasks.Post(func() { s.step(event) }) }
 
 // warn logs from any goroutine.
-func (s *Supervisor) warn(text string) { s.tasks.Post(func() { s.log.warn(text) }) }
+func (s *Supervisor) warn(text string) {
+	select {
+	case <-s.done: // the last output may have trouble to tell of after the loop
+		s.log.warn(text)
+	default:
+		s.tasks.Post(func() { s.log.warn(text) })
+	}
+}
 
 // close sees the last processes and the last output off.
 func (s *Supervisor) close(server *control.Server, signals <-chan os.Signal) {

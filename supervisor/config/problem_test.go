@@ -150,7 +150,10 @@ func TestBadKeysAndValues(t *testing.T) {
 }
 
 func TestBadNames(t *testing.T) {
-	for _, name := range []string{"", "all", "a:1", "a/b", "a*", "a?", "a[", "a b", "a\n", "a\u00a0", "a\xff", "-a", "..", strings.Repeat("a", 129)} {
+	if _, err := parseName("a\xff"); err == nil { // only a variable can hold that
+		t.Error("a name that is not UTF-8 is accepted")
+	}
+	for _, name := range []string{"", "all", "a:1", "a/b", "a*", "a?", "a[", "a b", "a\n", "a\u00a0", "-a", "..", strings.Repeat("a", 129)} {
 		wantOne(t, name, problems(t, program(name, "")), "tend.toml:2: name: ", "not a name")
 	}
 }
