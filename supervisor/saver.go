@@ -28,6 +28,7 @@ type saver struct {
 	writing   chan error // nil unless a write is under way
 	pause     time.Duration
 	trouble   error
+	holds     int // of holdStarts
 
 	// These wait for the next write.
 	held    []*order
@@ -43,13 +44,20 @@ func (s *Supervisor) saveIfDue() {
 	}
 	v := &s.saver
 	switch {
-	case v.writing != nil:
+	case v.writing != nil || v.holds > 0:
 	case len(v.held) > 0 || len(v.waiting) > 0 || v.stale && v.ripe:
 		s.save()
 	case v.stale && !v.timing && s.instance.Dir != "":
 		v.timing = true
 		time.AfterFunc(max(saveDelay, v.pause), func() { s.tasks.Post(func() { v.timing, v.ripe = false, true }) })
 	}
+}
+
+// holdStarts puts off the first write, for which all the first starts wait.
+// Any goroutine may release them.
+func (s *Supervisor) holdStarts() (release func()) {
+	s.saver.holds++
+	return func() { s.tasks.Post(func() { s.saver.holds-- }) }
 }
 
 func (s *Supervisor) save() {
@@ -60,6 +68,8 @@ func (s *Supervisor) save() {
 	writing := make(chan error, 1)
 	v.writing = writing
 	go func() {
+		// The next tend does not signal again what is stored as stopping.
+		s.keeper.Flush()
 		began := time.Now()
 		err := s.write(snapshot)
 		took := time.Since(began)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/proctable"
 	"tend/supervisor/control"
 	"tend/supervisor/exit"
 	"tend/supervisor/instance"
@@ -81,6 +83,8 @@ func (s *Supervisor) Upgrade(client *os.File) error {
 		return errors.New("tend is PID 1: to upgrade it, replace the container")
 	case s.front != nil:
 		return errors.New("tend can't be upgraded while it runs a command in the foreground")
+	case proctable.Available() != nil:
+		return fmt.Errorf("%w, so the new binary could not find the programs", proctable.Available())
 	case !s.upgrading.TryLock():
 		return errors.New("another upgrade is under way")
 	}
@@ -90,6 +94,10 @@ func (s *Supervisor) Upgrade(client *os.File) error {
 	if h.Instance, err = s.instance.Handover(); err != nil {
 		return fmt.Errorf("an upgrade goes through the state folder, and %w", err)
 	}
+	// The loop hears no signal while it hands over, and the exec would lose it.
+	stops := make(chan os.Signal, 1)
+	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
+	defer signal.Stop(stops)
 	if err := s.vet(); err != nil {
 		return fmt.Errorf("not upgrading to %s: %w", s.binary, err)
 	}
@@ -107,7 +115,7 @@ func (s *Supervisor) Upgrade(client *os.File) error {
 				return
 			}
 			s.whenCalm = nil
-			failed <- s.execute(h)
+			failed <- s.execute(h, stops)
 		}
 	})
 	select {
@@ -126,6 +134,7 @@ func (s *Supervisor) vet() error {
 		return err
 	}
 	defer answer.Close()
+	defer s.helpers.count()() // so that a shutdown does not leave it behind
 	exited := make(chan exit.Status, 1)
 	tree, err := s.keeper.Spawn(process.Command{
 		Path: s.binary, Args: []string{s.binary, "accepts", "-c", s.info.Config, strconv.Itoa(state.Version)},
@@ -135,6 +144,8 @@ func (s *Supervisor) vet() error {
 	if err != nil {
 		return err
 	}
+	s.helpers.track(tree, true)
+	defer s.helpers.track(tree, false)
 	tree.KillIn(vetTime)
 	defer tree.Kill()
 	said, _ := io.ReadAll(io.LimitReader(answer, 32<<10))
@@ -146,7 +157,7 @@ func (s *Supervisor) vet() error {
 }
 
 // execute returns only if it fails, with everything as it was.
-func (s *Supervisor) execute(h handover) error {
+func (s *Supervisor) execute(h handover, stops <-chan os.Signal) error {
 	if s.core.ShuttingDown() {
 		return errShuttingDown
 	}
@@ -169,6 +180,9 @@ func (s *Supervisor) execute(h handover) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	args := []string{os.Args[0], "run", "-c", s.info.Config}
+	if len(stops) > 0 {
+		return errShuttingDown
+	}
 	err := syscall.Exec(s.binary, args, append(slices.Clip(s.environ), handoverVariable+"="+string(text)))
 	return fmt.Errorf("executing %s: %w", s.binary, err)
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"tend/proctable"
 	"tend/supervisor/lifecycle"
 	"tend/supervisor/process"
 )
@@ -42,6 +43,9 @@ type Slot struct {
 	Shell bool        `json:"shell,omitempty"` // the main process is a shell that tend added
 	Token int64       `json:"token,omitempty"` // of its cluster lock
 }
+
+// Main returns the main process, which is zero if there was none.
+func (s Slot) Main() proctable.ID { return proctable.ID{PID: s.PID, Start: s.Start} }
 
 // Lasting returns what is left of s once its processes are gone.
 func (s State) Lasting() State {
@@ -84,6 +88,10 @@ func Decode(data []byte) (State, error) {
 		}
 		seen[slot.ID] = true
 	}
+	// Package time reads offsets that it won't write, and one would fail every later Save.
+	if _, err := json.Marshal(s); err != nil {
+		return State{}, err
+	}
 	return s, nil
 }
 
@@ -103,12 +111,14 @@ func Load(dir string) (State, error) {
 	if _, newer := errors.AsType[*NewerError](err); newer {
 		return State{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if err != nil {
-		aside := path + ".bad"
-		_ = os.Rename(path, aside)
-		return State{}, fmt.Errorf("the state file can't be read (%w), and is set aside as %s", err, aside)
+	if err == nil {
+		return s, nil
 	}
-	return s, nil
+	aside := path + ".bad"
+	if os.Rename(path, aside) != nil {
+		return State{}, fmt.Errorf("the state file %s can't be read (%w), so stops by hand and jobs' history are forgotten", path, err)
+	}
+	return State{}, fmt.Errorf("the state file can't be read (%w), so stops by hand and jobs' history are forgotten; it is set aside as %s", err, aside)
 }
 
 // Save replaces the state in dir, all at once or not at all.
