@@ -9,6 +9,9 @@ import (
 // host was at the row, and the next look tells who won.
 const rematch = 20 * time.Millisecond
 
+// onceTries keeps a run from being skipped for one lost packet or slow login.
+const onceTries = 3
+
 // claim is an Acquire in progress.
 type claim struct {
 	Request
@@ -17,6 +20,7 @@ type claim struct {
 	news  chan verdict // holds the latest
 	// maybeGranted is set while a try may have succeeded. The Pool's lock guards it.
 	maybeGranted bool
+	unanswered   int // tries; only for serve
 }
 
 func (c *claim) hold() hold { return hold{c.Name, c.owner} }
@@ -75,8 +79,12 @@ func (c *claim) early(by seconds, poll time.Duration, reason string) verdict {
 
 // failed says what follows from a try that got no answer.
 func (c *claim) failed(err error, poll time.Duration) verdict {
-	if c.Once {
-		return verdict{refusal: err, unreachable: true}
+	c.unanswered++
+	switch {
+	case !c.Once:
+		return verdict{wait: poll, reason: err.Error(), unreachable: true}
+	case c.unanswered < onceTries:
+		return verdict{wait: poll, unreachable: true}
 	}
-	return verdict{wait: poll, reason: err.Error(), unreachable: true}
+	return verdict{refusal: err, unreachable: true}
 }

@@ -53,7 +53,7 @@ type Request struct {
 	Slot time.Time
 	// Every holds the lease back for that long after the last run's end.
 	Every time.Duration
-	// Once fails rather than wait for anything.
+	// Once fails rather than wait for anything but a few tries at the database.
 	Once bool
 	// Token resumes the lease that had it, if nobody has had the lock since.
 	// Slot and Every are then ignored.

@@ -321,6 +321,13 @@ func TestGrantWhoseAnswerIsLost(t *testing.T) {
 	b.want(Request{Name: "job"}).granted()
 }
 
+func TestOnceOutlastsOneLostAnswer(t *testing.T) {
+	db, _, _ := twoHosts(t)
+	proxy := db.Proxy()
+	proxy.LoseAnswer("solo")
+	newHost(t, "a", proxy.URL(), lasting).want(Request{Name: "solo", Once: true}).granted()
+}
+
 func TestDroppedTable(t *testing.T) {
 	db, a, b := twoHosts(t)
 	lease := a.want(Request{Name: "web"}).granted()
