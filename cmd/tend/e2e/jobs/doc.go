@@ -1,0 +1,2 @@
+// Package jobs tests every, schedule, on_failure and tend solo through the real binary.
+package jobs
