@@ -146,7 +146,7 @@ func each[T any](ctx context.Context, c Client, method, path string, query url.V
 	for {
 		var message T
 		switch err := messages.Decode(&message); {
-		case err == io.EOF: //nolint:errorlint // as Decode documents it
+		case err == io.EOF:
 			return nil
 		case err != nil:
 			return gone(err)
