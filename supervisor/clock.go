@@ -44,9 +44,9 @@ func (c *clock) wakeAt(mono time.Duration, wall time.Time) {
 		// Short of descriptors: look at the wall clock now and then instead.
 		mono = min(mono, c.now().Mono+min(time.Until(wall), time.Minute))
 	}
-	switch {
-	case mono == c.mono:
-	case mono == lifecycle.Never:
+	switch mono {
+	case c.mono:
+	case lifecycle.Never:
 		c.timer.Stop()
 	default:
 		c.timer.Reset(mono - c.now().Mono)
