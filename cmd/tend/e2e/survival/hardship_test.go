@@ -172,7 +172,9 @@ func TestAFailingForkIsExplainedAndPasses(t *testing.T) {
 		return cmd
 	}
 	tend := s.Start(asUser("tend", "run"))
-	limit := func(soft string) { s.Must(asUser("prlimit", fmt.Sprint("--pid=", tend.PID), "--nproc="+soft+":").Run()) }
+	limit := func(soft string) {
+		s.Must(asUser("prlimit", fmt.Sprint("--pid=", tend.PID), "--nproc="+soft+":").Run())
+	}
 	pid := running(t, s, "web")
 	var old unix.Rlimit
 	s.Must(unix.Getrlimit(unix.RLIMIT_NPROC, &old))

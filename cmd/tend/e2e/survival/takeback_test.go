@@ -165,7 +165,9 @@ command = ["sh", "-c", "(setsid sh -c 'echo $$ >> daemons; exec sleep 1000' &); 
 
 func TestAnEditMadeMeanwhileTouchesOnlyWhatItChanged(t *testing.T) {
 	t.Parallel()
-	program := func(name, rest string) string { return "[[program]]\nname = \"" + name + "\"\ncommand = " + rest + "\n" }
+	program := func(name, rest string) string {
+		return "[[program]]\nname = \"" + name + "\"\ncommand = " + rest + "\n"
+	}
 	s := tendtest.NewSite(t, program("tuned", `"sleep 1001"`)+program("changed", `"sleep 1002"`)+program("broken", `"sleep 1003"`)+
 		program("removed", `["sh", "-c", "trap 'echo USR1 >> heard; exit' USR1; echo up > heard; while :; do sleep 0.01; done"]`+"\nstop_signal = \"USR1\""))
 	tend := s.Run()
