@@ -116,9 +116,11 @@ func (s *Supervisor) stop(sl *slot, e lifecycle.Stop) {
 	}
 	plan := cascade.Plan{Signal: e.Signal, AllAtOnce: e.AllAtOnce}
 	asked := plan
-	if e.Command != nil || e.Resumed {
-		main := r.tree.Main().PID
-		asked = cascade.Plan{Signal: e.Signal, Told: func(p proctable.Process) bool { return p.PID == main || e.Resumed && e.AllAtOnce }}
+	switch main := r.tree.Main().PID; {
+	case e.Command != nil:
+		asked = cascade.Plan{Signal: e.Signal, Commanded: true}
+	case e.Resumed:
+		asked = cascade.Plan{Signal: e.Signal, Told: func(p proctable.Process) bool { return p.PID == main || e.AllAtOnce }}
 	}
 	r.tree.Stop(asked)
 	if e.Command != nil {
