@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -26,6 +27,8 @@ func makeInit(root *cobra.Command) {
 	flags.SetInterspersed(false)
 	flags.BoolVarP(&tiny.Group, "group", "g", false, "pass signals to CMD's whole process group (or TINI_KILL_PROCESS_GROUP)")
 	flags.BoolP("subreaper", "s", false, "reap orphans when not PID 1, which tend always does")
+	flags.Bool("single-child", false, "pass signals to CMD alone, as tend does without -g")
+	flags.BoolVarP(&tiny.WarnOnReap, "warn-on-reap", "w", false, "say so whenever an orphan is reaped")
 	flags.IntSliceVarP(&tiny.Success, "expect", "e", nil, "exit with 0 if CMD exits with `N`")
 	flags.StringVarP(&parentDeath, "parent-death", "p", "", "take `SIG` when tend's parent dies")
 	flags.StringArrayVarP(&rewrites, "rewrite", "r", nil, "pass one signal on as another, `FROM:TO`; a TO of 0 drops it")
@@ -33,6 +36,12 @@ func makeInit(root *cobra.Command) {
 	flags.CountVarP(&verbosity, "verbose", "v", "say what tend does (or TINI_VERBOSITY above 1)")
 
 	root.Args = func(cmd *cobra.Command, args []string) error {
+		switch file := cmd.Flag("config").Value.String(); {
+		case file == "--": // dumb-init's -c, for --single-child, which takes no value
+			return nil
+		case file != "" && len(args) > 0 && (cmd.ArgsLenAtDash() == 0 || strings.Contains(args[0], "/")):
+			return usageError(fmt.Errorf("\"tend -- CMD\" reads no config; for both: tend run -c %s -- CMD", file))
+		}
 		// A path can't be one of tend's commands, so it needs no "--".
 		if len(args) == 0 || cmd.ArgsLenAtDash() == 0 || strings.Contains(args[0], "/") {
 			return nil
@@ -50,7 +59,14 @@ func makeInit(root *cobra.Command) {
 		}
 		_, group := os.LookupEnv("TINI_KILL_PROCESS_GROUP")
 		level, _ := strconv.Atoi(os.Getenv("TINI_VERBOSITY"))
-		tiny.Group, tiny.Verbose = tiny.Group || group, verbosity > 0 || level > 1
+		single, _ := flags.GetBool("single-child")
+		tiny.Group = (tiny.Group || group) && !single && !cmd.Flag("config").Changed
+		tiny.Verbose = verbosity > 0 || level > 1
+		for _, code := range tiny.Success {
+			if code < 0 || code > 255 {
+				return usageError(fmt.Errorf("-e %d: an exit code is from 0 to 255", code))
+			}
+		}
 		if tiny.Rewrite, err = parseRewrites(rewrites); err != nil {
 			return usageError(err)
 		}
@@ -79,6 +95,9 @@ func parseRewrites(pairs []string) (map[syscall.Signal]syscall.Signal, error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--rewrite %s: %w", pair, err)
+		}
+		if !slices.Contains(foreground.Passable(nil), os.Signal(from)) || from == syscall.SIGPIPE {
+			return nil, fmt.Errorf("--rewrite %s: %s can't be passed on", pair, config.SignalName(from))
 		}
 		rewrite[from] = to
 	}

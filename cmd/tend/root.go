@@ -42,6 +42,7 @@ talk to it. "tend -- CMD" is a tiny init for one command, in place of tini.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, err) })
 	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default $TEND_CONFIG, ./tend.toml or /etc/tend/tend.toml)")
 	_ = root.MarkPersistentFlagFilename("config", "toml")
+	root.Flags().BoolP("version", "V", false, "print tend's version")
 	makeInit(root)
 
 	cobra.EnableCommandSorting = false

@@ -23,8 +23,10 @@ func Notice(window time.Duration) time.Duration { return min(window/10, 2*time.S
 type Plan struct {
 	Signal    syscall.Signal
 	AllAtOnce bool
-	// Told picks the processes that have been asked to stop in some other way.
-	// It may be nil.
+	// Commanded says that a command asks the main process to stop, so that it
+	// gets no signal before the last call.
+	Commanded bool
+	// Told picks the processes that have had their signal already. It may be nil.
 	Told func(proctable.Process) bool
 }
 
@@ -66,6 +68,7 @@ const (
 	untouched  stage = iota
 	due              // it is next, as soon as nothing writes to it
 	seeThrough       // a shell whose children have the signal in its place
+	commanded        // a main process that was asked without a signal
 	signalled
 )
 
@@ -81,8 +84,9 @@ func New(plan Plan, main int, addedShell bool, inspect Inspector) *Cascade {
 func (c *Cascade) Next(now time.Time, tree []proctable.Process) (orders []Order, again time.Time) {
 	marks := c.update(tree)
 	c.orders = nil
+	pipes := plumbing{Cascade: c, tree: marks}
 	for _, m := range marks {
-		if m.stage == due && !c.stillReading(now, m, marks) {
+		if m.stage == due && !pipes.stillReading(now, m) {
 			c.reach(m)
 		}
 	}
@@ -91,11 +95,27 @@ func (c *Cascade) Next(now time.Time, tree []proctable.Process) (orders []Order,
 			// Left alone, a loop would go on to start new work for ever.
 			c.signalShell(m)
 		}
-		if m.stage != signalled && m.notUntil.After(now) && (again.IsZero() || m.notUntil.Before(again)) {
-			again = m.notUntil
+	}
+	again = nextSettled(now, marks)
+	if again.IsZero() && !slices.ContainsFunc(marks, (*mark).asked) {
+		// Nothing is about to end, so any readers that are left wait for each other.
+		for _, m := range marks {
+			if m.stage == due {
+				c.reach(m)
+			}
 		}
 	}
 	return c.orders, again
+}
+
+// nextSettled returns when the first wait of Settle ends, or zero if none has begun.
+func nextSettled(now time.Time, marks []*mark) (first time.Time) {
+	for _, m := range marks {
+		if !m.asked() && m.notUntil.After(now) && (first.IsZero() || m.notUntil.Before(first)) {
+			first = m.notUntil
+		}
+	}
+	return first
 }
 
 // Reached reports whether the cascade has come to a process, so that its end
@@ -120,6 +140,8 @@ func (c *Cascade) update(tree []proctable.Process) []*mark {
 			switch {
 			case first && c.plan.Told != nil && c.plan.Told(p):
 				m.stage = signalled
+			case first && c.plan.Commanded && p.PID == c.main:
+				m.stage = commanded
 			case first && (c.plan.AllAtOnce || p.PID == c.main):
 				m.stage = due
 			}
@@ -165,32 +187,14 @@ func (m *mark) makeDue() { m.stage = max(m.stage, due) }
 
 func (m *mark) reached() bool { return m.stage > due }
 
+func (m *mark) asked() bool { return m.stage > seeThrough }
+
 // settled begins the wait of Settle, and reports whether it is over.
 func (m *mark) settled(now time.Time) bool {
 	if m.notUntil.IsZero() {
 		m.notUntil = now.Add(Settle)
 	}
 	return !m.notUntil.After(now)
-}
-
-// stillReading reports whether m is a pipeline's reader that may yet have
-// somebody's last words to pass on.
-func (c *Cascade) stillReading(now time.Time, m *mark, tree []*mark) bool {
-	if c.plan.AllAtOnce || m.PID == c.main || m.sleeps() {
-		return false
-	}
-	input, ok := c.inspect.Pipe(m.PID, 0)
-	if !ok {
-		return false
-	}
-	for _, other := range tree {
-		for fd := 1; fd <= 2 && other != m; fd++ {
-			if output, ok := c.inspect.Pipe(other.PID, fd); ok && output == input {
-				return true
-			}
-		}
-	}
-	return !m.settled(now)
 }
 
 // reach gives m the signal, in the way that gets it heard.

@@ -25,6 +25,7 @@ type Init struct {
 	Success     []int                             // codes to exit with 0 for
 	StopTimeout time.Duration                     // from a stop signal to SIGKILL; zero for never
 	Verbose     bool
+	WarnOnReap  bool // say so for each orphan
 }
 
 // A standIn is the loop that Init and Solo share. Everything but the posting
@@ -71,10 +72,11 @@ func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "tend: "+format+"\
 type initRun struct {
 	Init
 	*standIn
-	terminal *Terminal
-	passed   []syscall.Signal
-	stopping bool // a signal has asked for it
-	status   *exit.Status
+	terminal  *Terminal
+	passed    []syscall.Signal
+	stopping  bool           // a signal has asked for it
+	cascading syscall.Signal // of the cascade, once one has begun
+	status    *exit.Status
 }
 
 // Run runs the command and returns the code to exit with. The error is a
@@ -95,6 +97,7 @@ func (opt Init) Run(args []string) (int, error) {
 		Exited:    func(status exit.Status, left int) { r.tasks.Post(func() { r.exited(status, left) }) },
 		Emptied:   func() { r.tasks.Post(func() { r.over = true }) },
 		Warned:    func(why string) { r.tasks.Post(func() { say("%s", why) }) },
+		Reaped:    r.reaped,
 	})
 	if err != nil {
 		return 0, err
@@ -114,18 +117,22 @@ func (r *initRun) explain(format string, args ...any) {
 	}
 }
 
+func (r *initRun) reaped(pid int) {
+	if r.WarnOnReap {
+		r.tasks.Post(func() { say("reaped an orphan, pid %d", pid) })
+	}
+}
+
 func (r *initRun) signalled(got syscall.Signal) {
 	sig, rewritten := r.Rewrite[got]
 	if !rewritten {
 		sig = got
 	}
 	switch {
-	case sig == 0:
+	case sig == 0, got == syscall.SIGPIPE: // which is about tend's own stderr
 		return
 	case r.status != nil:
-		if got == syscall.SIGINT { // Ctrl-C, while only leftovers are waited for
-			r.tree.Kill()
-		}
+		r.hurryLeftovers(got)
 		return
 	case sig == syscall.SIGCONT && r.terminal != nil:
 		r.terminal.Continued(r.tree)
@@ -141,10 +148,19 @@ func (r *initRun) signalled(got syscall.Signal) {
 	if AsksToStop(got) && !r.stopping {
 		r.stopping = true
 		if r.StopTimeout > 0 {
-			r.tree.Stop(cascade.Plan{Signal: syscall.SIGTERM, Told: r.told})
+			r.stop(cascade.Plan{Signal: forLeftovers(sig), Told: r.told})
 			r.tree.KillIn(r.StopTimeout)
 		}
 	}
+}
+
+// forLeftovers returns the signal for those whom a command leaves, when it was
+// given sig. Shells start background commands with INT and QUIT ignored.
+func forLeftovers(sig syscall.Signal) syscall.Signal {
+	if AsksToStop(sig) {
+		return syscall.SIGTERM
+	}
+	return sig
 }
 
 // told picks the processes that a passed signal has reached.
@@ -153,30 +169,46 @@ func (r *initRun) told(p proctable.Process) bool {
 	return p.PID == main || r.Group && p.Group == main
 }
 
+func (r *initRun) stop(plan cascade.Plan) {
+	r.cascading = plan.Signal
+	r.tree.Stop(plan)
+}
+
 // exited stops the leftovers. If the command was a wrapper that died of a
 // signal meant for its worker, the worker gets that one.
 func (r *initRun) exited(status exit.Status, leftovers int) {
 	r.status = &status
 	r.terminal.Reclaim()
 	r.explain("the command ended with %s", status)
-	if leftovers == 0 || r.stopping && r.StopTimeout > 0 {
+	if leftovers == 0 || r.cascading != 0 {
 		return
 	}
 
 	plan := cascade.Plan{Signal: syscall.SIGTERM}
-	// Shells start background commands with INT and QUIT ignored.
-	if sig := status.Signal; slices.Contains(r.passed, sig) && sig != syscall.SIGINT && sig != syscall.SIGQUIT {
-		plan.Signal, r.stopping = sig, true
+	diedOfOurs := slices.Contains(r.passed, status.Signal)
+	if diedOfOurs {
+		plan.Signal = forLeftovers(status.Signal)
 	}
 	if slices.Contains(r.passed, plan.Signal) {
 		plan.Told = r.told
 	}
 	r.explain("stopping what it left with %s", config.SignalName(plan.Signal))
-	r.tree.Stop(plan)
+	r.stop(plan)
 	switch {
 	case r.StopTimeout > 0:
 		r.tree.KillIn(r.StopTimeout)
-	case !r.stopping: // else whoever asked has a deadline of their own
+	case !r.stopping && !diedOfOurs: // else whoever asked has a deadline of their own
 		r.tree.KillIn(config.Defaults().StopTimeout)
+	}
+}
+
+// hurryLeftovers takes a signal that comes when the command has ended.
+func (r *initRun) hurryLeftovers(got syscall.Signal) {
+	switch {
+	case got == syscall.SIGINT:
+		r.tree.Kill()
+	case AsksToStop(got) && !r.stopping && r.cascading != syscall.SIGTERM:
+		// The signal that ended a wrapper may have meant "reload" to its worker.
+		r.stop(cascade.Plan{Signal: syscall.SIGTERM})
 	}
 }

@@ -60,6 +60,9 @@ func Find(name, dir string, env []string) (string, error) {
 			return "", failure(exit.NotFound, "dir %s: %v", dir, err)
 		}
 	}
+	if name == "" {
+		return "", failure(exit.NotFound, "the command's name is empty")
+	}
 	if strings.Contains(name, "/") {
 		path := within(dir, name)
 		return path, executable(path)
@@ -138,9 +141,9 @@ func Installed() string {
 
 // explain adds what the kernel leaves out of a failed exec.
 func explain(cmd Command, err error) *StartError {
-	_, inSetup := errors.AsType[*stumble](err)
+	setup, inSetup := errors.AsType[*stumble](err)
 	switch program := interpreter(cmd.Path); {
-	case inSetup:
+	case inSetup && (setup.Step != userStep || setup.Errno != syscall.EPERM):
 		return AsStartError(err)
 	case errors.Is(err, syscall.ENOENT) && strings.HasSuffix(program, "\r"):
 		return failure(exit.NotFound, "%s has Windows line endings, so its #! line names no interpreter", cmd.Path)

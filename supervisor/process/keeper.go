@@ -141,6 +141,10 @@ func (k *Keeper) reaped(pid int, status exit.Status) {
 		}
 	} else if t := k.childTree(pid); t != nil {
 		t.mainEnded(status)
+		return
+	}
+	if k.heir != nil && k.heir.observer.Reaped != nil {
+		k.heir.observer.Reaped(pid)
 	}
 }
 

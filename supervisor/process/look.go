@@ -145,6 +145,9 @@ type inspector struct{}
 // Shell goes by the command line: a script's process bears the script's name.
 func (inspector) Shell(pid int) bool {
 	args, _ := proctable.Args(pid)
+	if len(args) > 1 && filepath.Base(args[0]) == "busybox" {
+		args = args[1:]
+	}
 	if len(args) == 0 {
 		return false
 	}

@@ -37,6 +37,8 @@ type stumble struct {
 	Errno syscall.Errno
 }
 
+const userStep = "changing user"
+
 func (s *stumble) Error() string { return s.Step + ": " + s.Errno.Error() }
 func (s *stumble) Unwrap() error { return s.Errno }
 
@@ -141,7 +143,7 @@ func (s Setup) apply() (step string, err error) {
 		}
 	}
 	if err != nil {
-		return "becoming user " + s.User.Name, err
+		return userStep, err
 	}
 	return "", nil
 }

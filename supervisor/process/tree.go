@@ -23,6 +23,8 @@ type Observer struct {
 	Emptied func()
 	// Warned explains a last call that had someone to warn.
 	Warned func(why string)
+	// Reaped tells an heir of the end of each orphan.
+	Reaped func(pid int)
 }
 
 // A Tree is a main process and all its descendants, wherever they have gone.
