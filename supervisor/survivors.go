@@ -92,6 +92,9 @@ func eldest(tree []survivor) survivor {
 // that is a run whose start the record had missed.
 func (found survivors) correct(r *state.Slot) (missed bool) {
 	tree := found[r.Tag.Base()]
+	if !slices.ContainsFunc(tree, func(p survivor) bool { return p.ID == r.Main() }) {
+		r.PID, r.Start = 0, 0 // it has ended, and its pid may be a stranger's
+	}
 	if len(tree) == 0 {
 		// A job's run may have come and gone unseen, and must not be made again.
 		if r.State == lifecycle.Launching && !r.Job {
@@ -101,7 +104,7 @@ func (found survivors) correct(r *state.Slot) (missed bool) {
 	}
 	first := eldest(tree)
 	sameRun := first.tag == r.Tag && r.Live()
-	if sameRun && r.PID != 0 {
+	if sameRun && r.State != lifecycle.Launching {
 		return false
 	}
 	if !sameRun {

@@ -3,7 +3,6 @@ package state_test
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -24,9 +23,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// sample returns a file as the release that began a format wrote it.
-func sample(version int) []byte {
-	return must(os.ReadFile(fmt.Sprintf("../../testdata/state/v%d.json", version)))
+// sample returns a file as the release that began format 1 wrote it. It is never edited.
+func sample() []byte {
+	return must(os.ReadFile("../../testdata/state/v1.json"))
 }
 
 func generic(data []byte) (tree map[string]any) {
@@ -35,7 +34,7 @@ func generic(data []byte) (tree map[string]any) {
 }
 
 func TestTheFirstFormatOpensWithItsMeaning(t *testing.T) {
-	s := must(state.Decode(sample(1)))
+	s := must(state.Decode(sample()))
 	web, job := s.Slots[0], s.Slots[1]
 	if web.ID != (lifecycle.ID{Program: "web", Replica: 1}) || web.Want != lifecycle.Halted || web.State != lifecycle.Stopping ||
 		web.Cause != lifecycle.Sick || web.StopSignal != syscall.SIGUSR1 || web.StopTimeout != 5*time.Minute ||
@@ -48,7 +47,7 @@ func TestTheFirstFormatOpensWithItsMeaning(t *testing.T) {
 }
 
 func TestTheSampleIsOpenedWhole(t *testing.T) {
-	dir, want := t.TempDir(), sample(state.Version)
+	dir, want := t.TempDir(), sample()
 	path := filepath.Join(dir, "state.json")
 	if err := errors.Join(os.WriteFile(path, want, 0o600), state.Save(dir, must(state.Load(dir)))); err != nil {
 		t.Fatal(err)
@@ -78,7 +77,7 @@ func TestTheSampleUsesEveryField(t *testing.T) {
 			used[path] = used[path] || !v.IsZero()
 		}
 	}
-	visit("State", reflect.ValueOf(must(state.Decode(sample(state.Version)))))
+	visit("State", reflect.ValueOf(must(state.Decode(sample()))))
 	for path, set := range used {
 		if !set {
 			t.Errorf("the sample has no %s", path)
@@ -87,14 +86,14 @@ func TestTheSampleUsesEveryField(t *testing.T) {
 }
 
 func TestOnlyJobsOutlastTheirProcesses(t *testing.T) {
-	lasting := must(state.Decode(sample(1))).Lasting()
+	lasting := must(state.Decode(sample())).Lasting()
 	if lasting.Epoch != "" || lasting.Sockets != nil || len(lasting.Slots) != 1 || len(lasting.Slots[0].History) != 2 {
 		t.Errorf("%+v", lasting)
 	}
 }
 
 func TestEveryTornFileIsRefused(t *testing.T) {
-	whole := strings.TrimSpace(string(sample(1)))
+	whole := strings.TrimSpace(string(sample()))
 	for n := range len(whole) {
 		if _, err := state.Decode([]byte(whole[:n])); err == nil {
 			t.Fatalf("its first %d bytes were accepted", n)
@@ -103,7 +102,7 @@ func TestEveryTornFileIsRefused(t *testing.T) {
 }
 
 func TestAFailedSaveLeavesTheOldFile(t *testing.T) {
-	dir, s := t.TempDir(), must(state.Decode(sample(1)))
+	dir, s := t.TempDir(), must(state.Decode(sample()))
 	if err := state.Save(dir, s); err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +117,7 @@ func TestAFailedSaveLeavesTheOldFile(t *testing.T) {
 
 // FuzzDecode wants whatever is accepted to be fit for the core, and for writing back.
 func FuzzDecode(f *testing.F) {
-	f.Add(must(json.Marshal(generic(sample(1)))))
+	f.Add(must(json.Marshal(generic(sample()))))
 	f.Add([]byte(`{"version":1,"slots":[{"program":"gone","replica":3,"state":"killing","cause":"replacing","stop_timeout":-1}]}`))
 	f.Add([]byte(`{"version":1,"slots":[{"program":"import","state":"running","began":"2027-01-02T14:00:00+24:00"}]}`))
 	f.Add([]byte(`{"version":2}`))

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -194,9 +195,13 @@ func (w *world) await(what string, cond func() bool) {
 	}
 }
 
+// giveUp leaves out what passes by itself, such as a zombie about to be reaped.
 func (w *world) giveUp(why string) {
 	w.t.Helper()
-	w.t.Fatalf("%s\n%s", why, strings.Join(w.amiss(), "\n"))
+	first := w.amiss()
+	time.Sleep(time.Second)
+	lasting := slices.DeleteFunc(w.amiss(), func(wrong string) bool { return !slices.Contains(first, wrong) })
+	w.t.Fatalf("%s\n%s", why, strings.Join(lasting, "\n"))
 }
 
 func (w *world) deadline() context.Context {
