@@ -119,7 +119,7 @@ func (k *Keeper) reap() {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil)
 		switch {
-		case err == syscall.EINTR: //nolint:errorlint // a bare errno
+		case err == syscall.EINTR:
 		case pid <= 0:
 			return
 		case status.Stopped():
@@ -222,7 +222,7 @@ func (k *Keeper) unregister(t *Tree) {
 		delete(k.mains, t.main.PID)
 	}
 	if k.tagged[t.tag.Base()] == t {
-		delete(k.tagged, t.tag)
+		delete(k.tagged, t.tag.Base())
 	}
 }
 

@@ -78,7 +78,7 @@ func (k *Keeper) forkTrampoline(cmd Command) (pid int, err error) {
 
 	var failure stumble
 	switch err := json.NewDecoder(reader).Decode(&failure); {
-	case err == io.EOF: //nolint:errorlint // as Decode documents it
+	case err == io.EOF:
 		return pid, nil
 	case failure.Step == "":
 		return 0, failure.Errno
