@@ -39,7 +39,7 @@ talk to it. "tend -- CMD" is a tiny init for one command, in place of tini.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, err) })
+	root.SetFlagErrorFunc(misuse)
 	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default $TEND_CONFIG, ./tend.toml or /etc/tend/tend.toml)")
 	_ = root.MarkPersistentFlagFilename("config", "toml")
 	root.Flags().BoolP("version", "V", false, "print tend's version")

@@ -114,6 +114,18 @@ func TestOrphanThatCannotBePlacedIsLoggedAndStoppedAtShutdown(t *testing.T) {
 	s.heard("stray", "TERM")
 }
 
+func TestOrphanIsKnownByItsSessionWhereItCannotBeTagged(t *testing.T) {
+	testenv.Need(t, "prlimit")
+	s := newSite(t, program("parent", "(./listener.pl orphan &); exec ./listener.pl parent"))
+	s.start("prlimit", "--locks=100", "tend", "run")
+	s.listener("orphan")
+	s.listener("parent")
+	s.AwaitState("parent", "running")
+
+	s.Do("stop", "parent")
+	s.gone("orphan")
+}
+
 func TestEachGenerationHearsWhenTheOneAboveHasEnded(t *testing.T) {
 	s := newSite(t, program("family", "./listener.pl parent stubborn ./listener.pl child stubborn ./listener.pl grandchild", `stop_signal = "USR2"`))
 	tend := s.supervise()
