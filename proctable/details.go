@@ -81,12 +81,16 @@ func Pipe(pid, fd int) (inode uint64, ok bool) {
 	return inode, err == nil
 }
 
+// Descriptors lists a process's descriptors, but for those that drop returns
+// true for. It is given what each refers to: a path, "socket:[123]" and so on.
+func Descriptors(pid int, drop func(target string) bool) (fds []int) {
+	fds, _ = numbers(procPath(pid, "fd"))
+	return slices.DeleteFunc(fds, func(fd int) bool { return drop(readLink(pid, "fd/"+strconv.Itoa(fd))) })
+}
+
 // Sockets lists the descriptors of a process that are sockets.
 func Sockets(pid int) (fds []int) {
-	fds, _ = numbers(procPath(pid, "fd"))
-	return slices.DeleteFunc(fds, func(fd int) bool {
-		return !strings.HasPrefix(readLink(pid, "fd/"+strconv.Itoa(fd)), "socket:[")
-	})
+	return Descriptors(pid, func(target string) bool { return !strings.HasPrefix(target, "socket:[") })
 }
 
 // PSS returns a process's proportional set size in bytes: its resident memory,

@@ -125,12 +125,11 @@ func (s *Supervisor) saveLast() {
 }
 
 func (s *Supervisor) snapshot() state.State {
-	records := s.core.Records()
-	snapshot := state.State{Version: state.Version, Config: s.info.Config, Epoch: proctable.Epoch(), Slots: make([]state.Slot, len(records))}
+	snapshot := state.State{Version: state.Version, Config: s.info.Config, Epoch: proctable.Epoch(), Slots: make([]state.Slot, 0, len(s.slots))}
 	_, snapshot.Sockets = s.sockets.Open()
-	for i, record := range records {
-		sl, stored := s.slots[record.ID], &snapshot.Slots[i]
-		stored.Record, stored.Tag = record, sl.tag
+	for record := range s.core.Records() {
+		sl := s.slots[record.ID]
+		stored := state.Slot{Record: record, Tag: sl.tag}
 		if tree := sl.tree(); tree != nil {
 			stored.Start = tree.Main().Start
 		}
@@ -140,6 +139,7 @@ func (s *Supervisor) snapshot() state.State {
 		if sl.lease != nil {
 			stored.Token = sl.lease.token
 		}
+		snapshot.Slots = append(snapshot.Slots, stored)
 	}
 	return snapshot
 }

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -20,7 +21,8 @@ import (
 // holds up no signal and no status.
 type starter struct {
 	*Supervisor
-	queue *mailbox.Box[[]*order]
+	queue     *mailbox.Box[[]*order]
+	finishing chan func() // what is left to do for each order once it is forked, in order
 
 	mu sync.Mutex
 	// A copy fills one replica's place, so the others may start.
@@ -46,7 +48,7 @@ type order struct {
 }
 
 func newStarter(s *Supervisor) *starter {
-	return &starter{Supervisor: s, queue: mailbox.New[[]*order](), filling: map[placeFilled]bool{}}
+	return &starter{Supervisor: s, queue: mailbox.New[[]*order](), finishing: make(chan func(), forksAhead), filling: map[placeFilled]bool{}}
 }
 
 // spawn makes an order. It goes to the starter with all the others of this
@@ -74,74 +76,81 @@ func (s *Supervisor) spawn(sl *slot, durable bool) {
 	}
 }
 
+// forksAhead is how many forks may be under way: enough for the forking thread
+// never to wait for the work before and after each.
+const forksAhead = 8
+
+// serve prepares one order while earlier ones are forked and finished.
 func (st *starter) serve() {
+	go func() {
+		for finish := range st.finishing {
+			finish()
+		}
+	}()
 	for range st.queue.Ready() {
-		search := &copies.Search{Started: st.keeper.Started, Owns: st.keeper.Owns}
-		var keys []copies.Key
-		byKey := map[copies.Key][]*order{}
-		for _, orders := range st.queue.Take() {
-			for _, o := range orders {
-				switch {
-				case !st.prepare(o):
-				case o.spec.OnDuplicate == config.DuplicateIgnore:
-					st.start(o)
-				default:
-					key := o.identity.Key()
-					if byKey[key] == nil {
-						keys = append(keys, key)
-					}
-					byKey[key] = append(byKey[key], o)
-				}
+		b := batch{starter: st, search: copies.Search{Started: st.keeper.Started, Owns: st.keeper.Owns}}
+		for _, o := range slices.Concat(st.queue.Take()...) {
+			if err := b.begin(o); err != nil {
+				st.fail(o, err)
 			}
 		}
-		for _, key := range keys {
-			st.startUnlessCopies(search, key, byKey[key])
-		}
+		b.release()
 	}
 }
 
-// prepare finds the command, and reports whether there is anything to start.
-func (st *starter) prepare(o *order) bool {
-	path, err := st.find(o.id, o.spec)
-	if err != nil {
-		st.fail(o, err)
-		return false
+// A batch is the orders that share a scan. Those in a row with one command, as
+// replicas are, share a claim too.
+type batch struct {
+	*starter
+	search copies.Search
+	key    copies.Key
+	claim  *copies.Claim
+}
+
+func (b *batch) release() {
+	if b.claim != nil {
+		b.finishing <- b.claim.Release
+		b.claim = nil
 	}
-	o.cmd.Path, o.identity = path, copies.OfProgram(o.spec, path)
-	return true
+}
+
+// begin sees to it that the order is answered, unless it fails.
+func (b *batch) begin(o *order) (err error) {
+	p := &o.spec.Process
+	o.cmd.Env = p.Environ(b.environ, o.id.Program, o.id.Replica)
+	if o.cmd.Path, err = process.Find(p.Command.Args[0], p.Dir, o.cmd.Env); err != nil {
+		return err
+	}
+	o.identity = copies.OfProgram(o.spec, o.cmd.Path)
+	if o.spec.OnDuplicate == config.DuplicateIgnore {
+		return b.start(o, nil)
+	}
+
+	if key := o.identity.Key(); b.claim == nil || key != b.key {
+		b.release()
+		if b.claim, err = b.search.Claim(key); err != nil {
+			return err
+		}
+		b.key = key
+	}
+	rival, found, err := b.claim.Copy(o.identity, func(id proctable.ID) bool { return b.fill(o.id.Program, id) })
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return b.start(o, b.claim)
+	}
+	b.answer(func() lifecycle.Event {
+		o.run.rival = rival
+		return lifecycle.CopyFound{ID: o.id, PID: rival.PID}
+	})
+	return nil
 }
 
 // find returns the executable that a slot would run now. It is not for the loop.
 func (s *Supervisor) find(id lifecycle.ID, spec *config.Spec) (string, error) {
 	p := &spec.Process
 	return process.Find(p.Command.Args[0], p.Dir, p.Environ(s.environ, id.Program, id.Replica))
-}
-
-func (st *starter) startUnlessCopies(search *copies.Search, key copies.Key, orders []*order) {
-	claim, err := search.Claim(key)
-	if err != nil {
-		for _, o := range orders {
-			st.fail(o, err)
-		}
-		return
-	}
-	defer claim.Release()
-	for _, o := range orders {
-		rival, found, err := claim.Copy(o.identity, func(id proctable.ID) bool { return st.fill(o.id.Program, id) })
-		switch {
-		case err != nil:
-			st.fail(o, err)
-		case found:
-			st.answer(func() lifecycle.Event {
-				o.run.rival = rival
-				return lifecycle.CopyFound{ID: o.id, PID: rival.PID}
-			})
-		default:
-			if tree := st.start(o); tree != nil {
-				claim.Record(o.identity, tree.Main())
-			}
-		}
-	}
 }
 
 // fill gives a copy a place in a program, unless it has one.
@@ -160,52 +169,61 @@ func (st *starter) free(program string, by proctable.ID) {
 	delete(st.filling, placeFilled{program, by})
 }
 
-// start returns nil if it has answered with something other than Spawned.
-func (st *starter) start(o *order) *process.Tree {
+// start forks, and has the new process recorded under claim, if there is one.
+func (st *starter) start(o *order, claim *copies.Claim) error {
 	if o.run.withdrawn.Load() {
 		st.answer(func() lifecycle.Event { return lifecycle.SpawnCancelled{ID: o.id} })
 		return nil
 	}
-	tree, err := st.execute(o)
-	if err != nil {
-		st.fail(o, err)
-	}
-	return tree
-}
-
-func (st *starter) execute(o *order) (*process.Tree, error) {
-	p, cmd := &o.spec.Process, o.cmd
+	p, cmd := &o.spec.Process, &o.cmd
 	cmd.Args, cmd.Dir, cmd.AddedShell, cmd.Setup = p.Command.Args, p.Dir, p.Command.Shell, setupOf(p)
+	closeFiles := func() {}
 	if o.output == nil {
 		cmd.Env, cmd.Files = st.environ, []int{0, 1, 2}
-		return st.keeper.Spawn(cmd, o.observer)
+	} else {
+		ends, err := st.equip(o)
+		if err != nil {
+			return err
+		}
+		closeFiles = ends.Close
 	}
+	finish := st.keeper.Begin(*cmd, o.observer)
+	st.finishing <- func() {
+		tree, err := finish()
+		closeFiles()
+		if err != nil {
+			st.fail(o, err)
+		} else if claim != nil {
+			claim.Record(o.identity, tree.Main())
+		}
+	}
+	return nil
+}
 
-	cmd.Env = append(p.Environ(st.environ, o.id.Program, o.id.Replica), copies.MarkVariable+"="+o.identity.Mark)
+// equip gives a command its descriptors, and the variables that tell of them.
+func (st *starter) equip(o *order) (output.Ends, error) {
+	p, cmd := &o.spec.Process, &o.cmd
+	cmd.Env = append(cmd.Env, copies.MarkVariable+"="+o.identity.Mark)
 	if o.token != 0 {
 		cmd.Env = append(cmd.Env, guard.TokenVariable+"="+strconv.FormatInt(o.token, 10))
 	}
 	if p.Notify {
 		address, err := st.notifyAt()
 		if err != nil {
-			return nil, err
+			return output.Ends{}, err
 		}
 		cmd.Env = append(cmd.Env, "NOTIFY_SOCKET="+address)
 	}
 	listeners, err := st.sockets.Hold(o.id, p.Listen)
 	if err != nil {
-		return nil, err
+		return output.Ends{}, err
 	}
 	if cmd.ListenPID = len(listeners) > 0; cmd.ListenPID {
 		cmd.Env = append(cmd.Env, "LISTEN_FDS="+strconv.Itoa(len(listeners)))
 	}
 	ends, err := o.output.Open(p.User)
-	if err != nil {
-		return nil, err
-	}
-	defer ends.Close()
 	cmd.Files = append([]int{process.NoInput(), ends.Stdout, ends.Stderr}, listeners...)
-	return st.keeper.Spawn(cmd, o.observer)
+	return ends, err
 }
 
 func setupOf(p *config.Process) process.Setup {

@@ -90,6 +90,7 @@ func Run(opt Options) (int, error) {
 	signals := s.catchSignals()
 	process.RestoreSignals()
 	process.SealDescriptors()
+	tuneRuntime()
 	handed := takeHandover()
 	s.environ = os.Environ()
 
@@ -116,7 +117,6 @@ func Run(opt Options) (int, error) {
 	handed.finish(s.Info())
 	probe.NotifyManager("READY=1")
 
-	reserveThreads()
 	s.loop(signals)
 	s.close(server, signals)
 	return *s.exitCode, nil
@@ -149,6 +149,9 @@ func (s *Supervisor) open(cfg *config.Config, handed *handover) (err error) {
 	s.keeper = process.NewKeeper(func(p proctable.Process) {
 		s.warn(fmt.Sprintf("can't tell whose orphan %s is; it will be stopped at shutdown", cascade.Describe(p)))
 	})
+	if err := s.keeper.ForkApart(); err != nil {
+		return err
+	}
 	s.starter = newStarter(s)
 	s.helpers = newHelpers(s)
 	s.notifyAt = sync.OnceValues(s.listenForNotify)
@@ -193,7 +196,16 @@ func (s *Supervisor) begin(cfg *config.Config, stored state.State, handed *hando
 }
 
 func (s *Supervisor) loop(signals <-chan os.Signal) {
+	// The kernel takes milliseconds to dispose of watches, so that begins early.
+	windDown := sync.OnceFunc(func() {
+		probe.NotifyManager("STOPPING=1")
+		s.reloader.watcher.Close()
+	})
+	defer windDown()
 	for s.exitCode == nil {
+		if s.core.ShuttingDown() {
+			windDown()
+		}
 		s.saveIfDue()
 		s.clock.wakeAt(s.core.Wake())
 		select {
@@ -238,8 +250,6 @@ func (s *Supervisor) warn(text string) {
 
 // close sees the last processes and the last output off.
 func (s *Supervisor) close(server *control.Server, signals <-chan os.Signal) {
-	probe.NotifyManager("STOPPING=1")
-	s.reloader.watcher.Close()
 	s.awaitStragglers(signals)
 	s.saveLast()
 	s.pool.Close()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"tend/supervisor/config"
 	"tend/supervisor/process"
+	"tend/supervisor/show"
 )
 
 func checkCommand() *cobra.Command {
@@ -46,14 +46,13 @@ A command that can't be found is a warning, as it fails only its own program.`,
 }
 
 func printPlan(cfg *config.Config) {
-	out := bufio.NewWriter(os.Stdout)
-	defer out.Flush()
-	fmt.Fprintf(out, "%s is valid. Its programs, in start order:\n", cfg.Path)
-	var rows table
+	var rows show.Table
 	for _, p := range cfg.Programs {
-		rows.add(cell{text: "  " + p.Name}, cell{text: strings.Join(traits(p), "; ")})
+		rows.Add(show.Cell{Text: "  " + p.Name}, show.Cell{Text: strings.Join(traits(p), "; ")})
 	}
-	rows.print(out, false)
+	var plan strings.Builder
+	rows.Print(&plan, false)
+	fmt.Printf("%s is valid. Its programs, in start order:\n%s", cfg.Path, &plan)
 }
 
 func traits(p *config.Program) (list []string) {

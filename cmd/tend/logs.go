@@ -31,7 +31,7 @@ func logsCommand() *cobra.Command {
 				if stamped {
 					text = line.Time.Local().AppendFormat(text, time.DateTime+".000 ")
 				}
-				text = append(append(text, bold.paint(line.Program, coloured)...), " | "...)
+				text = append(append(text, show.Bold.Paint(line.Program, coloured)...), " | "...)
 				_, _ = out.Write(append(append(text, line.Text...), '\n'))
 			})
 			if q.Follow && errors.Is(err, control.ErrGone) {

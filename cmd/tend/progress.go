@@ -62,7 +62,7 @@ func (p *progress) tell(news control.Progress) {
 	case news.Done:
 		p.erase()
 		p.failed = true
-		fmt.Fprintln(os.Stderr, red.paint(text, show.WantsColor(os.Stderr)))
+		fmt.Fprintln(os.Stderr, show.Red.Paint(text, show.WantsColor(os.Stderr)))
 	case !p.terminal:
 		if time.Since(p.began) >= firstNotice && time.Since(p.spoke[news.Name]) >= noticeInterval {
 			p.spoke[news.Name] = time.Now()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -44,6 +45,9 @@ talk to it. "tend -- CMD" is a tiny init for one command, in place of tini.`,
 	_ = root.MarkPersistentFlagFilename("config", "toml")
 	root.Flags().BoolP("version", "V", false, "print tend's version")
 	makeInit(root)
+	if len(os.Args) > 2 && os.Args[1] == "--" {
+		return root // the tiny init starts every container, and has no use for the rest
+	}
 
 	cobra.EnableCommandSorting = false
 	group := func(title string, commands ...*cobra.Command) {

@@ -64,6 +64,11 @@ func (c Client) Status(ctx context.Context, q Query) (Status, error) {
 	return one[Status](ctx, c, http.MethodGet, "status", url.Values{"name": q.Names, "usage": flag(q.Usage), "detail": flag(q.Detail)})
 }
 
+// Report asks for the state of processes, laid out as text.
+func (c Client) Report(ctx context.Context, q Query, coloured bool) (Report, error) {
+	return one[Report](ctx, c, http.MethodGet, "report", url.Values{"name": q.Names, "detail": flag(q.Detail), "color": flag(coloured)})
+}
+
 // Command starts, stops or restarts, and returns when that is over for all.
 func (c Client) Command(ctx context.Context, verb lifecycle.Verb, names []string, tell func(Progress)) error {
 	path := "stop"

@@ -131,6 +131,9 @@ func (s *Server) route(x exchange, endpoint string) error {
 	case "GET /v1/status":
 		status, err := b.Status(x.ctx, Query{x.query["name"], x.flag("usage"), x.flag("detail")})
 		return sendUnless(err, x, status)
+	case "GET /v1/report":
+		status, err := b.Status(x.ctx, Query{Names: x.query["name"], Detail: x.flag("detail")})
+		return sendUnless(err, x, status.report(x.flag("color")))
 	case "GET /v1/logs":
 		return s.logs(x)
 	case "POST /v1/start":

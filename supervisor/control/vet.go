@@ -46,6 +46,8 @@ func usage(path string) (method string, values, switches []string) {
 		return http.MethodGet, nil, nil
 	case "/v1/status":
 		return http.MethodGet, []string{"name"}, []string{"usage", "detail"}
+	case "/v1/report":
+		return http.MethodGet, []string{"name"}, []string{"detail", "color"}
 	case "/v1/logs":
 		return http.MethodGet, []string{"name", "lines"}, []string{"follow"}
 	case "/v1/start", "/v1/restart":

@@ -124,7 +124,7 @@ type Claim struct {
 	holders []lock.Holder
 }
 
-// Claim takes the lock of key. Release it before taking another.
+// Claim takes the lock of key. Its release must not wait for another claim.
 func (s *Search) Claim(key Key) (*Claim, error) {
 	l, err := lock.Claim(key.uid, key.name)
 	switch {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"iter"
 	"log/slog"
 	"syscall"
 	"time"
@@ -53,14 +54,14 @@ func (r Record) Lasting() (Record, bool) {
 }
 
 // Records describes every slot. They share nothing that the Core will change.
-func (c *Core) Records() []Record {
-	records := make([]Record, 0, c.count(Stopped, Killing))
-	for _, g := range c.groups {
-		for s := range g.all() {
-			records = append(records, c.record(s))
+func (c *Core) Records() iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for id := range c.Slots() {
+			if !yield(c.record(c.slot(id))) {
+				return
+			}
 		}
 	}
-	return records
 }
 
 func (c *Core) record(s *slot) Record {

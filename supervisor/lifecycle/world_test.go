@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"tend/supervisor/config"
@@ -192,7 +193,7 @@ func (w *world) empty(id ID) {
 
 // replaceCore is tend's death, and the start of the next with cfg.
 func (w *world) replaceCore(cfg *config.Config, downtime time.Duration) {
-	records := w.core.Records()
+	records := slices.Collect(w.core.Records())
 	w.core = New(Options{Init: w.core.init})
 	w.now = Now{w.now.Mono + downtime, w.now.Wall.Add(downtime)}
 	old := w.slots

@@ -38,7 +38,8 @@ type Holder struct {
 }
 
 // A Lock is a claim on one key. Keys share bucket files, and a claim locks the
-// whole bucket: so hold one Lock at a time, and only to check and spawn.
+// whole bucket: so hold it only to check and spawn, and never let its release
+// wait for another claim.
 type Lock struct {
 	fd     int
 	key    digest

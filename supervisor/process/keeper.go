@@ -24,10 +24,10 @@ type Keeper struct {
 	inbox   *mailbox.Box[func()]
 	sigchld chan os.Signal
 	stray   func(proctable.Process)
-	forker  *forker
+	forker  *forker // nil until ForkApart
 
-	// forking is held from before a fork until its child is in mains.
-	forking sync.Mutex
+	// forking is shared from before each fork until its child is in mains.
+	forking sync.RWMutex
 
 	mu     sync.Mutex
 	mains  map[int]*Tree // by the main pid, which is also the session's id
@@ -49,14 +49,12 @@ func NewKeeper(stray func(proctable.Process)) *Keeper {
 		inbox:   mailbox.New[func()](),
 		sigchld: make(chan os.Signal, 1),
 		stray:   stray,
-		forker:  newForker(),
 		mains:   map[int]*Tree{},
 		tagged:  map[Tag]*Tree{},
 		orphans: map[int]*Tree{},
 	}
 	// It fails only in sandboxes that lack it, where orphans go to init.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	signal.Notify(k.sigchld, syscall.SIGCHLD)
 	return k
 }
 
@@ -80,7 +78,7 @@ func (k *Keeper) Thaw() {
 	})
 }
 
-// Bar keeps Spawn waiting until lift is called.
+// Bar waits for the spawns under way, and keeps others waiting until lift is called.
 func (k *Keeper) Bar() (lift func()) {
 	k.forking.Lock()
 	return k.forking.Unlock
@@ -96,6 +94,7 @@ func (k *Keeper) call(task func()) {
 }
 
 func (k *Keeper) run() {
+	signal.Notify(k.sigchld, syscall.SIGCHLD)
 	for reap := true; ; {
 		for _, task := range k.inbox.Take() {
 			task()
@@ -153,9 +152,8 @@ func (k *Keeper) childTree(pid int) *Tree {
 	t := k.session(pid)
 	if t == nil || t.status != nil {
 		// A child can end before its fork has returned.
-		k.forking.Lock()
+		k.Bar()()
 		t = k.session(pid)
-		k.forking.Unlock()
 	}
 	if t == nil || t.status != nil {
 		return nil

@@ -50,20 +50,32 @@ const (
 // Spawn starts a process, and returns when it has executed its command. The
 // error is a *StartError.
 func (k *Keeper) Spawn(cmd Command, observer Observer) (*Tree, error) {
-	k.forking.Lock()
-	defer k.forking.Unlock()
+	return k.Begin(cmd, observer)()
+}
 
-	pid, err := k.fork(cmd)
-	if errors.Is(err, syscall.ENOEXEC) && plainScript(cmd.Path) {
-		// As execvp does for a script with no #! line.
-		viaShell := cmd
-		viaShell.Path, viaShell.Args = "/bin/sh", append([]string{"/bin/sh", cmd.Path}, cmd.Args[1:]...)
-		pid, err = k.fork(viaShell)
+// Begin is the first half of Spawn, so that the next process can be prepared
+// while this one is forked. The caller must call the second half soon, on any
+// goroutine, and keep cmd.Files open until that returns.
+func (k *Keeper) Begin(cmd Command, observer Observer) (finish func() (*Tree, error)) {
+	k.forking.RLock()
+	executed := k.fork(cmd)
+	return func() (*Tree, error) {
+		defer k.forking.RUnlock()
+		pid, err := executed()
+		if errors.Is(err, syscall.ENOEXEC) && plainScript(cmd.Path) {
+			// As execvp does for a script with no #! line.
+			viaShell := cmd
+			viaShell.Path, viaShell.Args = "/bin/sh", append([]string{"/bin/sh", cmd.Path}, cmd.Args[1:]...)
+			pid, err = k.fork(viaShell)()
+		}
+		if err != nil {
+			return nil, explain(cmd, err)
+		}
+		return k.plant(pid, &cmd, observer), nil
 	}
-	if err != nil {
-		return nil, explain(cmd, err)
-	}
+}
 
+func (k *Keeper) plant(pid int, cmd *Command, observer Observer) *Tree {
 	t := &Tree{keeper: k, tag: cmd.Tag, addedShell: cmd.AddedShell, observer: observer}
 	t.main.PID = pid
 	if p, err := proctable.Get(pid); err == nil {
@@ -76,61 +88,36 @@ func (k *Keeper) Spawn(cmd Command, observer Observer) (*Tree, error) {
 		observer.Started(t)
 	}
 	k.register(t)
-	return t, nil
+	return t
 }
 
-func (k *Keeper) fork(cmd Command) (pid int, err error) {
+// A fork is under way. Calling it waits until the command has been executed.
+type fork func() (pid int, err error)
+
+func forked(pid int, err error) fork { return func() (int, error) { return pid, err } }
+
+func (k *Keeper) fork(cmd Command) fork {
 	if u := cmd.User; u != nil && int(u.UID) == syscall.Geteuid() && int(u.GID) == syscall.Getegid() {
 		cmd.User = nil // setting groups takes root, even to what they are
 	}
 	if cmd.Umask != nil || cmd.Nice != nil || len(cmd.Limits) > 0 || cmd.ListenPID {
 		return k.forkTrampoline(cmd)
 	}
-	return k.forker.fork(cmd)
+	if k.forker != nil {
+		return k.forker.fork(cmd)
+	}
+	return forked(cmd.forkExec())
 }
 
-// A forker is the thread that forks. It is not the main thread, so that the
-// kernel lists children apart from orphans, and it blocks no signal, as its
-// children inherit the mask.
-type forker struct {
-	commands chan Command
-	results  chan forked
-}
-
-type forked struct {
-	pid int
-	err error
-}
-
-func newForker() *forker {
-	f := &forker{make(chan Command), make(chan forked)}
-	go f.serve(make(chan struct{}))
-	return f
-}
-
-func (f *forker) serve(pinned chan<- struct{}) {
+// forkExec forks on the calling thread, whose signal mask the child would inherit.
+func (cmd *Command) forkExec() (pid int, err error) {
 	runtime.LockOSThread()
-	close(pinned)
-	if unix.Gettid() == unix.Getpid() {
-		next := make(chan struct{})
-		go f.serve(next)
-		<-next
-		runtime.UnlockOSThread()
-		return
-	}
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)
-	for cmd := range f.commands {
-		undo := cmd.Tag.wear()
-		pid, err := syscall.ForkExec(cmd.Path, cmd.Args, cmd.attributes())
-		undo()
-		f.results <- forked{pid, err}
-	}
-}
-
-func (f *forker) fork(cmd Command) (pid int, err error) {
-	f.commands <- cmd
-	result := <-f.results
-	return result.pid, result.err
+	defer runtime.UnlockOSThread()
+	var mask unix.Sigset_t
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, &mask)
+	defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &mask, nil) }()
+	defer cmd.Tag.wear()()
+	return syscall.ForkExec(cmd.Path, cmd.Args, cmd.attributes())
 }
 
 func (cmd *Command) attributes() *syscall.ProcAttr {

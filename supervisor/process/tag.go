@@ -3,6 +3,7 @@ package process
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -73,13 +74,20 @@ func Tagged(wanted func(Tag) bool) (map[Tag][]int, error) {
 	return found, err
 }
 
+// wardrobe lets one fork at a time have tend wear its tag.
+var wardrobe sync.Mutex
+
 // wear gives tend itself the tag until undo is called, for a fork to inherit.
 // Under a finite hard limit it cannot, and a tree is known by its session alone.
 func (t Tag) wear() (undo func()) {
+	wardrobe.Lock()
 	var own unix.Rlimit
 	if t == NoTag || unix.Getrlimit(unix.RLIMIT_LOCKS, &own) != nil ||
 		unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(t), Max: own.Max}) != nil {
-		return func() {}
+		return wardrobe.Unlock
 	}
-	return func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &own) }
+	return func() {
+		_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &own)
+		wardrobe.Unlock()
+	}
 }

@@ -51,15 +51,13 @@ func Self() string {
 	return Installed()
 }
 
-// forkTrampoline returns only after the exec: a signal that reached the
+// forkTrampoline's fork is over only after the second exec: a signal that reached the
 // trampoline would be lost to the program.
-func (k *Keeper) forkTrampoline(cmd Command) (pid int, err error) {
+func (k *Keeper) forkTrampoline(cmd Command) fork {
 	var report [2]int
 	if err := unix.Pipe2(report[:], unix.O_CLOEXEC); err != nil {
-		return 0, err
+		return forked(0, err)
 	}
-	reader := os.NewFile(uintptr(report[0]), "report")
-	defer reader.Close()
 
 	orders, _ := json.Marshal(jump{cmd.Setup, len(cmd.Files)})
 	outer := cmd
@@ -70,20 +68,29 @@ func (k *Keeper) forkTrampoline(cmd Command) (pid int, err error) {
 	for i, v := range cmd.Env {
 		outer.Env[i] = envShield + v
 	}
-	pid, err = k.forker.fork(outer)
-	_ = unix.Close(report[1])
-	if err != nil {
-		return 0, err
+	jumping := k.fork(outer)
+	return func() (int, error) {
+		reader := os.NewFile(uintptr(report[0]), "report")
+		defer reader.Close()
+		pid, err := jumping()
+		_ = unix.Close(report[1])
+		if err != nil {
+			return 0, err
+		}
+		return pid, landing(reader)
 	}
+}
 
+// landing reads the trampoline's report, which is empty if all went well.
+func landing(report io.Reader) error {
 	var failure stumble
-	switch err := json.NewDecoder(reader).Decode(&failure); {
+	switch err := json.NewDecoder(report).Decode(&failure); {
 	case err == io.EOF:
-		return pid, nil
+		return nil
 	case failure.Step == "":
-		return 0, failure.Errno
+		return failure.Errno
 	}
-	return 0, &failure
+	return &failure
 }
 
 // Trampoline must be the first thing that main calls. It returns only if this

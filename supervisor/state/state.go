@@ -2,9 +2,13 @@
 package state
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,9 +34,9 @@ type State struct {
 	// Epoch names the boot and the PID namespace in which the pids hold. It is
 	// empty after a shutdown, which leaves no processes.
 	Epoch string `json:"epoch,omitempty"`
-	Slots []Slot `json:"slots"`
 	// Sockets has the inode of each listen socket, by address.
 	Sockets map[string]uint64 `json:"sockets,omitempty"`
+	Slots   []Slot            `json:"slots"` // last, for encode
 }
 
 // Slot is one process's record, and how to know the process again.
@@ -121,6 +125,23 @@ func Load(dir string) (State, error) {
 	return State{}, fmt.Errorf("the state file can't be read (%w), so stops by hand and jobs' history are forgotten; it is set aside as %s", err, aside)
 }
 
+// encode writes a slot a line, so that thousands need no buffer to hold them all.
+func encode(to io.Writer, s State) error {
+	slots := s.Slots
+	s.Slots = []Slot{}
+	head, err := json.Marshal(s)
+	w := bufio.NewWriterSize(to, 16<<10)
+	_, _ = w.Write(bytes.TrimSuffix(head, []byte("]}")))
+	for i, encoder := 0, json.NewEncoder(w); i < len(slots) && err == nil; i++ {
+		if i > 0 {
+			_ = w.WriteByte(',')
+		}
+		err = encoder.Encode(&slots[i])
+	}
+	_, _ = w.WriteString("]}\n")
+	return cmp.Or(err, w.Flush())
+}
+
 // Save replaces the state in dir, all at once or not at all.
 func Save(dir string, s State) error {
 	path := filepath.Join(dir, fileName)
@@ -137,7 +158,7 @@ func Save(dir string, s State) error {
 	if err != nil {
 		return err
 	}
-	err = json.NewEncoder(f).Encode(s)
+	err = encode(f, s)
 	// Only jobs have anything that still matters after a power cut.
 	if err == nil && slices.ContainsFunc(s.Slots, func(s Slot) bool { _, lasts := s.Lasting(); return lasts }) {
 		err = f.Sync()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -157,7 +158,7 @@ func FuzzDecode(f *testing.F) {
 		for id := range core.Slots() {
 			core.Status(id)
 		}
-		if _, err := json.Marshal(core.Records()); err != nil {
+		if _, err := json.Marshal(slices.Collect(core.Records())); err != nil {
 			t.Fatal(err)
 		}
 	})

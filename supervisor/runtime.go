@@ -1,16 +1,29 @@
 package supervisor
 
 import (
+	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 )
 
 const (
+	// garbagePercent is lower than Go's 100, which lets even the smallest heap
+	// grow to 4 MB. An idle tend keeps that for minutes.
+	garbagePercent = 40
 	// mostProcessors bounds how many threads can be wanted for running Go code.
 	mostProcessors = 4
 	// blockedThreads is how many more are commonly inside a system call.
 	blockedThreads = 5
 )
+
+// tuneRuntime fits the Go runtime to a process that is small and long-lived.
+func tuneRuntime() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(garbagePercent)
+	}
+	reserveThreads()
+}
 
 // reserveThreads has the runtime make now the threads that it may want later.
 // It keeps idle ones, but dies if it is refused a new one, as it would be once
