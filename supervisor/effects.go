@@ -31,7 +31,7 @@ func (s *Supervisor) carryOutFor(sl *slot, effect lifecycle.SlotEffect) {
 	case lifecycle.Entered:
 		s.entered(sl, e.State)
 	case lifecycle.Spawn:
-		s.spawn(sl, e.Durable)
+		s.spawn(sl, e)
 	case lifecycle.CancelSpawn:
 		sl.run.withdrawn.Store(true)
 	case lifecycle.Stop:

@@ -1,10 +1,12 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"tend/proctable"
 	"tend/supervisor/config"
@@ -24,6 +26,12 @@ type starter struct {
 	queue     *mailbox.Box[[]*order]
 	finishing chan func() // what is left to do for each order once it is forked, in order
 
+	// These belong to the goroutine in serve.
+	waiting []*order       // by lasted, the longest first
+	search  *copies.Search // for the newest orders
+	key     copies.Key
+	claim   *copies.Claim // of key; orders in a row share it, as replicas do
+
 	mu sync.Mutex
 	// A copy fills one replica's place, so the others may start.
 	filling map[placeFilled]bool
@@ -42,6 +50,8 @@ type order struct {
 	run      *run
 	output   *output.Channel // nil for the foreground command
 	token    int64
+	lasted   time.Duration
+	search   *copies.Search
 	cmd      process.Command
 	observer process.Observer
 	identity copies.Identity
@@ -53,10 +63,10 @@ func newStarter(s *Supervisor) *starter {
 
 // spawn makes an order. It goes to the starter with all the others of this
 // turn of the loop, so that one scan serves them.
-func (s *Supervisor) spawn(sl *slot, durable bool) {
+func (s *Supervisor) spawn(sl *slot, e lifecycle.Spawn) {
 	sl.tag = sl.tag.NextRun()
 	sl.run = &run{shell: sl.spec.Process.Command.Shell}
-	o := &order{id: sl.id, spec: sl.spec, run: sl.run, output: sl.output, observer: s.observer(sl)}
+	o := &order{id: sl.id, spec: sl.spec, run: sl.run, output: sl.output, lasted: e.Lasted, observer: s.observer(sl)}
 	o.cmd.Tag = sl.tag
 	if sl.lease != nil {
 		o.token = sl.lease.token
@@ -69,7 +79,7 @@ func (s *Supervisor) spawn(sl *slot, durable bool) {
 	}
 	s.syncChecks(sl)
 	s.inFlight++
-	if durable || s.saver.replanned {
+	if e.Durable || s.saver.replanned {
 		s.saver.held = append(s.saver.held, o)
 	} else {
 		s.orders = append(s.orders, o)
@@ -88,59 +98,67 @@ func (st *starter) serve() {
 		}
 	}()
 	for range st.queue.Ready() {
-		b := batch{starter: st, search: copies.Search{Started: st.keeper.Started, Owns: st.keeper.Owns}}
-		for _, o := range slices.Concat(st.queue.Take()...) {
-			if err := b.begin(o); err != nil {
+		for st.takeOrders(); len(st.waiting) > 0; st.takeOrders() {
+			o := st.waiting[0]
+			st.waiting[0], st.waiting = nil, st.waiting[1:]
+			if err := st.begin(o); err != nil {
 				st.fail(o, err)
 			}
 		}
-		b.release()
+		st.release()
+		st.waiting, st.search = nil, nil
 	}
 }
 
-// A batch is the orders that share a scan. Those in a row with one command, as
-// replicas are, share a claim too.
-type batch struct {
-	*starter
-	search copies.Search
-	key    copies.Key
-	claim  *copies.Claim
+// takeOrders gives each new order a scan that is yet to be made, so that one
+// serves all that are due together.
+func (st *starter) takeOrders() {
+	for _, o := range slices.Concat(st.queue.Take()...) {
+		if st.search == nil || st.search.Scanned() {
+			st.search = &copies.Search{Started: st.keeper.Started, Owns: st.keeper.Owns}
+		}
+		o.search = st.search
+		place, _ := slices.BinarySearchFunc(st.waiting, o.lasted, func(other *order, lasted time.Duration) int {
+			return cmp.Or(cmp.Compare(lasted, other.lasted), -1)
+		})
+		st.waiting = slices.Insert(st.waiting, place, o)
+	}
 }
 
-func (b *batch) release() {
-	if b.claim != nil {
-		b.finishing <- b.claim.Release
-		b.claim = nil
+func (st *starter) release() {
+	if st.claim != nil {
+		st.finishing <- st.claim.Release
+		st.claim = nil
 	}
 }
 
 // begin sees to it that the order is answered, unless it fails.
-func (b *batch) begin(o *order) (err error) {
+func (st *starter) begin(o *order) (err error) {
 	p := &o.spec.Process
-	o.cmd.Env = p.Environ(b.environ, o.id.Program, o.id.Replica)
+	o.cmd.Env = p.Environ(st.environ, o.id.Program, o.id.Replica)
 	if o.cmd.Path, err = process.Find(p.Command.Args[0], p.Dir, o.cmd.Env); err != nil {
 		return err
 	}
 	o.identity = copies.OfProgram(o.spec, o.cmd.Path)
 	if o.spec.OnDuplicate == config.DuplicateIgnore {
-		return b.start(o, nil)
+		return st.start(o, nil)
 	}
 
-	if key := o.identity.Key(); b.claim == nil || key != b.key {
-		b.release()
-		if b.claim, err = b.search.Claim(key); err != nil {
+	if key := o.identity.Key(); st.claim == nil || key != st.key {
+		st.release()
+		if st.claim, err = o.search.Claim(key); err != nil {
 			return err
 		}
-		b.key = key
+		st.key = key
 	}
-	rival, found, err := b.claim.Copy(o.identity, func(id proctable.ID) bool { return b.fill(o.id.Program, id) })
+	rival, found, err := st.claim.Copy(o.search, o.identity, func(id proctable.ID) bool { return st.fill(o.id.Program, id) })
 	switch {
 	case err != nil:
 		return err
 	case !found:
-		return b.start(o, b.claim)
+		return st.start(o, st.claim)
 	}
-	b.answer(func() lifecycle.Event {
+	st.answer(func() lifecycle.Event {
 		o.run.rival = rival
 		return lifecycle.CopyFound{ID: o.id, PID: rival.PID}
 	})

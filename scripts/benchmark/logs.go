@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -73,8 +74,26 @@ func (f flood) followed(t *trial) error {
 	return nil
 }
 
+// warmMemory writes a file and removes it. A virtual machine may hand idle
+// memory back to its host, and whoever is first to fill the page cache again
+// then runs at a third of the speed.
+func warmMemory(path string, megabytes int) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	block := make([]byte, megabyte)
+	for i := 0; i < megabytes && err == nil; i++ {
+		_, err = file.Write(block)
+	}
+	return errors.Join(err, file.Close(), os.Remove(path))
+}
+
 // pour times the flood from the cue until its last byte is in a file, then stops the supervisor and counts.
 func (f flood) pour(s *supervisor) error {
+	if err := warmMemory(s.path("warm"), f.megabytes*3/2); err != nil {
+		return err
+	}
 	begin := now()
 	for _, r := range s.starts {
 		if err := r.cue(); err != nil {

@@ -88,6 +88,9 @@ type Search struct {
 	err     error
 }
 
+// Scanned reports whether the scan has been made.
+func (s *Search) Scanned() bool { return s.scanned }
+
 // Running lists the copies that the process table shows, oldest first. Where
 // there is no process table it lists none.
 func (s *Search) Running(id Identity) ([]proctable.Process, error) {
@@ -119,7 +122,6 @@ func (s *Search) Running(id Identity) ([]proctable.Process, error) {
 // A Claim is the right to check for copies of one Key and to start it, with no
 // other start in between.
 type Claim struct {
-	search  *Search
 	lock    *lock.Lock // nil with nowhere to keep it
 	holders []lock.Holder
 }
@@ -129,23 +131,23 @@ func (s *Search) Claim(key Key) (*Claim, error) {
 	l, err := lock.Claim(key.uid, key.name)
 	switch {
 	case errors.Is(err, lock.ErrNowhere), errors.Is(err, proctable.ErrUnavailable):
-		return &Claim{search: s}, nil
+		return &Claim{}, nil
 	case err != nil:
 		return nil, err
 	}
 	holders := slices.DeleteFunc(l.Holders(s.Started), func(h lock.Holder) bool { return s.Owns != nil && s.Owns(h.PID) })
-	return &Claim{s, l, holders}, nil
+	return &Claim{l, holders}, nil
 }
 
 // Copy returns the first running copy that wanted accepts, if there is one.
 // wanted may be nil.
-func (c *Claim) Copy(id Identity, wanted func(proctable.ID) bool) (found proctable.ID, ok bool, err error) {
+func (c *Claim) Copy(search *Search, id Identity, wanted func(proctable.ID) bool) (found proctable.ID, ok bool, err error) {
 	for _, h := range c.holders {
 		if !differ(h.EnvID, id.Mark) && (wanted == nil || wanted(h.ID)) {
 			return h.ID, true, nil
 		}
 	}
-	running, err := c.search.Running(id)
+	running, err := search.Running(id)
 	for _, p := range running {
 		if wanted == nil || wanted(p.ID) {
 			return p.ID, true, nil

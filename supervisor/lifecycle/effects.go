@@ -25,6 +25,9 @@ type (
 		// Durable asks that Records be stored first: were tend to die, its
 		// successor must not make this run again, or lose its lease.
 		Durable bool
+		// Lasted is how long the run before did. The longest goes first, so that
+		// neither crash loops nor a mass start hold up a steady program.
+		Lasted time.Duration
 	}
 	// CancelSpawn withdraws a Spawn, if it is not too late.
 	CancelSpawn struct{ ID }

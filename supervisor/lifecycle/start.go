@@ -40,7 +40,7 @@ func (c *Core) launch(s *slot) {
 		s.run = run{digest: s.digest, began: c.now, limit: Never}
 		s.job.start()
 		c.enter(s, Launching)
-		c.emit(Spawn{ID: s.id, Durable: !s.service() || s.lease == held})
+		c.emit(Spawn{ID: s.id, Durable: !s.service() || s.lease == held, Lasted: s.lastRun().Took})
 	}
 }
 

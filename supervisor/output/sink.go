@@ -111,7 +111,7 @@ func (k *sink) turnSize() int {
 	if k.console != nil && !k.console.regular {
 		return 64 << 10 // its reader may be slow
 	}
-	return 256 << 10
+	return 512 << 10
 }
 
 func (k *sink) deliver(p *parcel, b *buffers) {
