@@ -5,6 +5,11 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/supervisor/config"
 )
 
 const (
@@ -20,7 +25,8 @@ const (
 // tuneRuntime fits the Go runtime to a process that is small and long-lived.
 func tuneRuntime() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(garbagePercent)
+		// Not at once, so that a small config starts before the first collection.
+		time.AfterFunc(10*time.Millisecond, func() { debug.SetGCPercent(garbagePercent) })
 	}
 	reserveThreads()
 }
@@ -43,4 +49,20 @@ func reserveThreads() {
 			pinned.Wait()
 		}()
 	}
+}
+
+// reserveDescriptors has the kernel grow the table of descriptors once, in the
+// background. Each time that it doubles by itself, whoever asked for the next
+// descriptor waits for milliseconds.
+func reserveDescriptors(cfg *config.Config) {
+	const own, each = 32, 2
+	n := own
+	for _, p := range cfg.Programs {
+		n += each * len(p.Replicas)
+	}
+	go func() {
+		if fd, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, n); err == nil {
+			_ = unix.Close(fd)
+		}
+	}()
 }

@@ -99,6 +99,7 @@ func Run(opt Options) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	reserveDescriptors(cfg)
 	if err := s.front.check(); err != nil {
 		return 0, err
 	}

@@ -44,9 +44,7 @@ func (k *Keeper) ForkApart() error {
 		return fmt.Errorf("making a socket pair: %w", err)
 	}
 	k.forker = &forker{inlet: ends[0], requests: make(chan *request, 64)}
-	ready := make(chan struct{})
-	go k.forker.serve(ends[1], ready)
-	<-ready
+	go k.forker.serve(ends[1], make(chan struct{}))
 	return nil
 }
 
@@ -65,16 +63,16 @@ func (f *forker) fork(cmd Command) fork {
 	}
 }
 
-func (f *forker) serve(outlet int, ready chan struct{}) {
+func (f *forker) serve(outlet int, pinned chan struct{}) {
 	runtime.LockOSThread()
 	if unix.Gettid() == unix.Getpid() {
 		defer runtime.UnlockOSThread()
-		go f.serve(outlet, ready)
-		<-ready
+		go f.serve(outlet, pinned)
+		<-pinned
 		return
 	}
+	close(pinned)
 	ownTable(outlet)
-	close(ready)
 	for r := range f.requests {
 		r.pid, r.err = forkWithFiles(r.cmd, outlet)
 		close(r.done)

@@ -29,6 +29,11 @@ func addOnly[Option ~func(*T), T any](add func(string, ...Option) error, path st
 	})
 }
 
+// descriptorOf returns the inotify instance, which fsnotify does not export.
+func descriptorOf(w *fsnotify.Watcher) int {
+	return int(reflect.ValueOf(w).Elem().FieldByName("b").Elem().Elem().FieldByName("fd").Int())
+}
+
 // inodes is the inotify instance and what it watches.
 type inodes struct {
 	events *fsnotify.Watcher // nil until one could be had
@@ -78,7 +83,25 @@ func (w *Watcher) listen() error {
 
 func (in *inodes) close() {
 	if in.events != nil {
+		defer leaveToKernel(descriptorOf(in.events))()
 		_ = in.events.Close() // it has nothing to flush
+	}
+}
+
+// leaveToKernel keeps a reference to fd that, once release is called, a kernel
+// worker will drop. The last close of an inotify instance takes about 10 ms,
+// and a process can't exit before it is over. So the descriptor is sent to a
+// socket together with that socket itself, which only the kernel's collector
+// of such cycles can free.
+func leaveToKernel(fd int) (release func()) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return func() {}
+	}
+	_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(fd, pair[1]), nil, 0)
+	return func() {
+		_ = unix.Close(pair[1])
+		_ = unix.Close(pair[0])
 	}
 }
 
