@@ -62,7 +62,7 @@ type scanner struct {
 }
 
 const (
-	batchSize  = 128
+	batchSize  = 32
 	maxReaders = 4
 )
 

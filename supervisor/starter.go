@@ -139,7 +139,7 @@ func (st *starter) begin(o *order) (err error) {
 	if o.cmd.Path, err = process.Find(p.Command.Args[0], p.Dir, o.cmd.Env); err != nil {
 		return err
 	}
-	o.identity = copies.OfProgram(o.spec, o.cmd.Path)
+	o.identity = copies.OfProgram(o.spec, o.cmd.Path, o.cmd.Env)
 	if o.spec.OnDuplicate == config.DuplicateIgnore {
 		return st.start(o, nil)
 	}
@@ -163,12 +163,6 @@ func (st *starter) begin(o *order) (err error) {
 		return lifecycle.CopyFound{ID: o.id, PID: rival.PID}
 	})
 	return nil
-}
-
-// find returns the executable that a slot would run now. It is not for the loop.
-func (s *Supervisor) find(id lifecycle.ID, spec *config.Spec) (string, error) {
-	p := &spec.Process
-	return process.Find(p.Command.Args[0], p.Dir, p.Environ(s.environ, id.Program, id.Replica))
 }
 
 // fill gives a copy a place in a program, unless it has one.

@@ -147,8 +147,10 @@ func (s *Supervisor) inspect(programs []control.Program, subjects []subject, det
 		}
 		p.Detail.Command = show.Command(sub.spec.Process.Command.Text)
 		p.Detail.Tree, p.Detail.Output = named(members), sub.output.Recent(statusLines)
-		if path, err := s.find(sub.id, sub.spec); err == nil {
-			strays, _ := search.Running(copies.OfProgram(sub.spec, path))
+		own := &sub.spec.Process
+		env := own.Environ(s.environ, sub.id.Program, sub.id.Replica)
+		if path, err := process.Find(own.Command.Args[0], own.Dir, env); err == nil {
+			strays, _ := search.Running(copies.OfProgram(sub.spec, path, env))
 			p.Detail.Copies = named(strays)
 		}
 	}

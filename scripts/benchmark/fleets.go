@@ -62,6 +62,7 @@ func descriptors(s *supervisor) error {
 }
 
 func idle(s *supervisor) error {
+	time.Sleep(2 * settling) // a runtime tidies up for a moment after a burst of work
 	_, wakeups := s.crew().watch()
 	s.record(wakeups)
 	return nil

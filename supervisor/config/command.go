@@ -80,19 +80,28 @@ func (s *scope) stringCommand(v value) (*Command, error) {
 	}
 	if call := simpleCall(file); call != nil {
 		c := &Command{Text: shell.Text}
-		if direct, err := s.expandCall(c, call); direct || err != nil {
+		switch direct, err := s.expandCall(c, call); {
+		case len(file.Stmts[0].Redirs) == 0 && (direct || err != nil):
 			return c, err
+		case direct && err == nil:
+			shell.Redirected = c.Args
 		}
 	}
 	return shell, nil
 }
 
-// simpleCall returns the file's only command, if it is just words.
+// simpleCall returns the file's only command, if it is just words and
+// redirections of output.
 func simpleCall(file *syntax.File) *syntax.CallExpr {
 	stmt := file.Stmts[0]
 	call, ok := stmt.Cmd.(*syntax.CallExpr)
-	if !ok || len(file.Stmts) > 1 || stmt.Negated || stmt.Background || len(stmt.Redirs) > 0 || len(call.Args) == 0 {
+	if !ok || len(file.Stmts) > 1 || stmt.Negated || stmt.Background || len(call.Args) == 0 {
 		return nil
+	}
+	for _, r := range stmt.Redirs {
+		if r.Op != syntax.RdrOut && r.Op != syntax.AppOut && r.Op != syntax.DplOut {
+			return nil
+		}
 	}
 	return call
 }

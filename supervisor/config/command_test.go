@@ -31,9 +31,16 @@ func TestSimpleCommands(t *testing.T) {
 	}
 }
 
+func TestARedirectedCommandKeepsItsWords(t *testing.T) {
+	for _, text := range []string{"a 'b c' >log", "exec a 'b c' >>log 2>&1"} {
+		want := Command{Text: text, Args: []string{"/bin/sh", "-c", text}, Shell: true, Redirected: []string{"a", "b c"}}
+		equal(t, text, commandOf(t, text), want)
+	}
+}
+
 func TestCommandsForTheShell(t *testing.T) {
 	for _, text := range []string{
-		"a | b", "a; b", "a && b", "a &", "! a", "a >log", "(a)", "a $(b)", "a `b`", "a $((1+1))", "A=b", "cd /", "exec", "exec -a x y",
+		"a | b", "a; b", "a && b", "a &", "! a", "a <in", "(a)", "a $(b)", "a `b`", "a $((1+1))", "A=b", "cd /", "exec", "exec -a x y",
 		"a *.py", "a [bc]", "a ~/b", "A=b:~/c d", "a {b,c}", "a $$", "a $1", "a ${#B}", "a ${B%c}", "a ${B:?}", "a <(b)", "a $PPID",
 		"exec a $TEND_PID", `a "${TEND_EXIT:-0}"`, "A=$TEND_LOCK_TOKEN b", "a ${B:-$LISTEN_FDS}", "a $NOTIFY_SOCKET", strings.Repeat("(", 1<<20),
 	} {

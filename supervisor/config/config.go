@@ -92,6 +92,9 @@ type Command struct {
 	Args  []string // for Shell, "/bin/sh", "-c" and the text
 	Env   []Secret // the leading A=b words of a simple command
 	Shell bool     // tend added the shell
+	// Redirected are the words of a Shell command that needs the shell only to
+	// send its output somewhere. That is what a copy of it would look like.
+	Redirected []string
 }
 
 // User is whom a process runs as.

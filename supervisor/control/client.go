@@ -10,8 +10,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"syscall"
+	"time"
 
 	"tend/supervisor/lifecycle"
 	"tend/supervisor/output"
@@ -19,6 +21,9 @@ import (
 
 // ErrGone says that the supervisor went away before it had answered in full.
 var ErrGone = errors.New("lost the connection to tend")
+
+// answerTime is far longer than the status of 10,000 processes takes.
+const answerTime = 30 * time.Second
 
 // A Client talks to a supervisor, on a new connection for each call.
 type Client struct {
@@ -134,13 +139,21 @@ func each[T any](ctx context.Context, c Client, method, path string, query url.V
 		return fmt.Errorf("%w: %w", ErrGone, err)
 	}
 
+	// A question is answered at once, or tend is frozen. A command takes its time.
+	if method == http.MethodGet {
+		_ = conn.SetReadDeadline(time.Now().Add(answerTime))
+	}
 	// If this fails, a refusal may still be there to read.
 	_, _ = fmt.Fprintf(conn, "%s /v1/%s?%s HTTP/1.1\r\nHost: tend\r\nConnection: close\r\n\r\n", method, path, query.Encode())
 	response, err := http.ReadResponse(bufio.NewReaderSize(idleReader{conn, c.Idle}, 32<<10), nil)
-	if err != nil {
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("tend has not answered in %v: is it suspended, or out of descriptors?", answerTime)
+	case err != nil:
 		return gone(err)
 	}
 	defer response.Body.Close()
+	_ = conn.SetReadDeadline(time.Time{})
 
 	messages := json.NewDecoder(response.Body)
 	if response.StatusCode != http.StatusOK {

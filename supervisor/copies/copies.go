@@ -14,6 +14,7 @@ import (
 	"tend/proctable"
 	"tend/supervisor/config"
 	"tend/supervisor/lock"
+	"tend/supervisor/process"
 )
 
 // MarkVariable is set in each process that tend starts, for other tends to read.
@@ -32,11 +33,17 @@ type Identity struct {
 	Mark string
 }
 
-// OfProgram returns the identity of a program whose executable is at path.
-func OfProgram(spec *config.Spec, path string) Identity {
+// OfProgram returns the identity of a program that runs path with env.
+func OfProgram(spec *config.Spec, path string, env []string) Identity {
 	p := &spec.Process
+	args := p.Command.Args
+	if inner := p.Command.Redirected; inner != nil {
+		if found, err := process.Find(inner[0], p.Dir, env); err == nil {
+			path, args = found, inner
+		}
+	}
 	id := Identity{
-		command: proctable.Command{Path: path, Args: p.Command.Args, Dir: p.Dir, UID: uint32(os.Geteuid()), Match: spec.DuplicateMatch},
+		command: proctable.Command{Path: path, Args: args, Dir: p.Dir, UID: uint32(os.Geteuid()), Match: spec.DuplicateMatch},
 		Mark:    p.EnvID()[:envLength],
 	}
 	if p.User != nil {
@@ -112,11 +119,19 @@ func (s *Search) Running(id Identity) ([]proctable.Process, error) {
 		if mark == soloMark {
 			return p.Forked // a background child that a run of solo has left
 		}
-		// Only a session's leader is another tend's program. The rest have
-		// inherited the mark, perhaps through an sshd.
-		return marked && p.Session == p.PID && id.Mark != soloMark && len(mark) >= envLength &&
-			mark[:envLength] != id.Mark[:envLength]
+		return marked && id.Mark != soloMark && len(mark) >= envLength && mark[:envLength] != id.Mark[:envLength] && isProgram(p)
 	}), nil
+}
+
+// isProgram reports whether p is what another tend started: a session's leader,
+// or the command of a shell that is. The rest have only inherited the mark,
+// perhaps through an sshd.
+func isProgram(p proctable.Process) bool {
+	if p.Parent != p.Session {
+		return p.PID == p.Session
+	}
+	shell, _ := proctable.Args(p.Parent)
+	return len(shell) == 3 && shell[0] == "/bin/sh" && shell[1] == "-c"
 }
 
 // A Claim is the right to check for copies of one Key and to start it, with no
@@ -158,9 +173,9 @@ func (c *Claim) Copy(search *Search, id Identity, wanted func(proctable.ID) bool
 
 // Record has a new process hold the place for as long as it lives. If that
 // can't be written, the scan is what is left.
-func (c *Claim) Record(id Identity, process proctable.ID) {
-	if c.lock != nil && process.Start != 0 {
-		_ = c.lock.Add(lock.Holder{ID: process, EnvID: id.Mark})
+func (c *Claim) Record(id Identity, holder proctable.ID) {
+	if c.lock != nil && holder.Start != 0 {
+		_ = c.lock.Add(lock.Holder{ID: holder, EnvID: id.Mark})
 	}
 }
 

@@ -46,6 +46,16 @@ func TestScriptStartedByHandIsNotStartedAgain(t *testing.T) {
 	}
 }
 
+func TestRedirectionsDoNotHideACopy(t *testing.T) {
+	s := newSite(t, program("job", "./listener.pl job >>job.log 2>&1"))
+	rival := s.start("./listener.pl", "job")
+	s.listener("job")
+
+	s.Run().AwaitOutput(fmt.Sprintf("job: a copy is already running, pid %d", rival.PID))
+	equal(t, "the number of starts", s.starts("job"), 1)
+	s.waitsFor("job", rival)
+}
+
 func TestCopyOutlivesTheReplacementOfItsFiles(t *testing.T) {
 	s := newSite(t, program("script", "current/job.pl script")+program("binary", "./nap 1000"))
 	script := s.Read("listener.pl")
