@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -77,10 +78,10 @@ func (opt Solo) Run(args []string) (int, error) {
 		why := "the command ran longer than " + config.FormatDuration(r.MaxRuntime)
 		defer time.AfterFunc(r.MaxRuntime, func() { r.tasks.Post(func() { r.stop(why, r.StopTimeout) }) }).Stop()
 	}
-	terminal := OpenTerminal()
+	terminal := sync.OnceValue(OpenTerminal)
 	r.wait(func(sig syscall.Signal) {
 		fromKeyboard := sig == syscall.SIGINT || sig == syscall.SIGQUIT
-		if !fromKeyboard || !terminal.Ours() {
+		if !fromKeyboard || !terminal().Ours() {
 			r.tree.Signal(sig)
 		}
 	})
