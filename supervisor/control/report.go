@@ -39,7 +39,7 @@ func (s statusPrinter) print(status Status) {
 		if p.PID != 0 {
 			pid = strconv.Itoa(p.PID)
 		}
-		rows.Add(cell{Text: p.Name}, cell{Text: p.Label(), Colour: stateColour(p)}, cell{Text: pid}, cell{Text: show.Span(s.now.Sub(p.Since))},
+		rows.Add(cell{Text: p.Name}, cell{Text: p.Label(), Colour: p.Colour()}, cell{Text: pid}, cell{Text: show.Span(s.now.Sub(p.Since))},
 			cell{Text: strconv.Itoa(p.Restarts)}, cell{Text: show.Line(p.Reason)})
 	}
 	rows.Print(s.out, s.coloured)
@@ -60,7 +60,8 @@ func (s statusPrinter) print(status Status) {
 	}
 }
 
-func stateColour(p Program) show.Colour {
+// Colour is that of the Label.
+func (p Program) Colour() show.Colour {
 	switch {
 	case p.Flapping, p.State == "failed", p.State == "backoff":
 		return show.Red

@@ -10,17 +10,26 @@ type Colour string
 
 // The colours that tend uses.
 const (
-	Plain  Colour = ""
-	Bold   Colour = "1"
-	Faint  Colour = "2"
-	Red    Colour = "31"
-	Green  Colour = "32"
-	Yellow Colour = "33"
+	Plain   Colour = ""
+	Bold    Colour = "1"
+	Faint   Colour = "2"
+	Reverse Colour = "7"
+	Red     Colour = "31"
+	Green   Colour = "32"
+	Yellow  Colour = "33"
 )
 
 // Paint returns text in the colour, or as it is unless on.
 func (c Colour) Paint(text string, on bool) string {
-	if !on || c == Plain {
+	if !on {
+		return text
+	}
+	return c.On(text)
+}
+
+// On returns text in the colour.
+func (c Colour) On(text string) string {
+	if c == Plain {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"

@@ -25,21 +25,6 @@ const (
 	besideName = 2 + 1 + stateWidth + 6 + 7 + 7 + 8 + 5 + 8 + 7
 )
 
-// A style is the parameter of a terminal's "select graphic rendition".
-type style string
-
-const (
-	plain   style = "0"
-	bold    style = "1"
-	faint   style = "2"
-	reverse style = "7"
-	red     style = "31"
-	green   style = "32"
-	yellow  style = "33"
-)
-
-func (s style) on(text string) string { return "\x1b[" + string(s) + "m" + text + ansi.ResetStyle }
-
 // fit cuts or pads text to a width in cells.
 func fit(text string, width int) string {
 	text = ansi.Truncate(text, width, "…")
@@ -73,7 +58,7 @@ func (m *model) title() string {
 	case m.at.IsZero():
 		return "waiting for tend to answer"
 	case m.lost:
-		return red.on("tend has not answered since " + m.at.Format(time.TimeOnly) + "; waiting for it")
+		return show.Red.On("tend has not answered since " + m.at.Format(time.TimeOnly) + "; waiting for it")
 	}
 	running, troubled := 0, 0
 	for _, r := range m.all {
@@ -83,19 +68,19 @@ func (m *model) title() string {
 			running++
 		}
 	}
-	title := fmt.Sprintf("%s  %d of %d running", bold.on("tend"), running, len(m.all))
+	title := fmt.Sprintf("%s  %d of %d running", show.Bold.On("tend"), running, len(m.all))
 	if troubled > 0 {
-		title += ", " + red.on(fmt.Sprint(troubled, " in trouble"))
+		title += ", " + show.Red.On(fmt.Sprint(troubled, " in trouble"))
 	}
 	switch s := m.status; {
 	case s.ConfigError != "":
-		return title + "  " + red.on("config not applied: "+show.Line(s.ConfigError))
+		return title + "  " + show.Red.On("config not applied: "+show.Line(s.ConfigError))
 	case s.Unapplied != nil:
-		return title + "  " + yellow.on(`an edit waits for "tend reload"`)
+		return title + "  " + show.Yellow.On(`an edit waits for "tend reload"`)
 	case len(s.Warnings) > 0:
-		return title + "  " + yellow.on(show.Line(s.Warnings[0]))
+		return title + "  " + show.Yellow.On(show.Line(s.Warnings[0]))
 	}
-	return title + "  " + faint.on(show.Line(m.status.Config))
+	return title + "  " + show.Faint.On(show.Line(m.status.Config))
 }
 
 func (m *model) table() []string {
@@ -112,33 +97,23 @@ func (m *model) table() []string {
 		memory = "↓" + memory
 	}
 	lines := make([]string, 1+m.tableRoom())
-	lines[0] = bold.on("  " + fit("NAME", nameWidth) + " " + fit("STATE", stateWidth) +
+	lines[0] = show.Bold.On("  " + fit("NAME", nameWidth) + " " + fit("STATE", stateWidth) +
 		fmt.Sprintf(figures, "PID", "UPTIME", "RESTARTS", cpu, memory, "NEXT"))
 	for i, r := range m.rows[m.topmost:min(m.topmost+m.tableRoom(), len(m.rows))] {
 		name, state := fit(show.Line(r.Name), nameWidth)+" ", fit(r.Label(), stateWidth)
 		switch {
 		case m.topmost+i == m.cursor:
-			lines[1+i] = reverse.on(fit("> "+name+state+m.figures(r), m.width))
+			lines[1+i] = show.Reverse.On(fit("> "+name+state+m.figures(r), m.width))
 		case m.lost:
-			lines[1+i] = faint.on("  " + name + state + m.figures(r))
+			lines[1+i] = show.Faint.On("  " + name + state + m.figures(r))
 		default:
-			lines[1+i] = "  " + name + r.style().on(state) + m.figures(r)
+			lines[1+i] = "  " + name + r.Colour().On(state) + m.figures(r)
 		}
 	}
 	if len(m.rows) == 0 && m.filter != "" {
 		lines[1] = "  no name or state matches; esc clears the filter"
 	}
 	return lines
-}
-
-func (r row) style() style {
-	switch {
-	case r.Down, r.Flapping:
-		return red
-	case r.State == "running":
-		return green
-	}
-	return plain
 }
 
 func (m *model) figures(r row) string {
@@ -162,20 +137,20 @@ func (m *model) pane(room int) []string {
 		return nil
 	}
 	rule := fmt.Sprintf("── %s ── %d of %d ", show.Line(r.Name), m.cursor+1, len(m.rows))
-	lines := []string{bold.on(rule + strings.Repeat("─", max(m.width-ansi.StringWidth(rule), 0)))}
+	lines := []string{show.Bold.On(rule + strings.Repeat("─", max(m.width-ansi.StringWidth(rule), 0)))}
 	if r.Reason != "" {
 		why := strings.Split(ansi.Wrap(r.Label()+": "+show.Line(r.Reason), m.width, ""), "\n")
 		for _, line := range why[:min(len(why), whyLines)] {
-			lines = append(lines, yellow.on(line))
+			lines = append(lines, show.Yellow.On(line))
 		}
 	}
 	switch log := m.log.lines; {
 	case m.log.name != r.Name:
 	case len(log) == 0:
-		lines = append(lines, faint.on("no output yet"))
+		lines = append(lines, show.Faint.On("no output yet"))
 	default:
 		for _, line := range log[len(log)-max(min(room-len(lines), len(log)), 0):] {
-			lines = append(lines, faint.on(line.Time.Local().Format(time.TimeOnly))+" "+show.Line(line.Text))
+			lines = append(lines, show.Faint.On(line.Time.Local().Format(time.TimeOnly))+" "+show.Line(line.Text))
 		}
 	}
 	return lines
@@ -184,13 +159,13 @@ func (m *model) pane(room int) []string {
 func (m *model) footer() string {
 	switch {
 	case m.typing:
-		return "/" + m.filter + reverse.on(" ") + faint.on("  part of a name, or a state; enter keeps it, esc clears it")
+		return "/" + m.filter + show.Reverse.On(" ") + show.Faint.On("  part of a name, or a state; enter keeps it, esc clears it")
 	case m.notice.failed:
-		return red.on(m.notice.text)
+		return show.Red.On(m.notice.text)
 	case m.notice.text != "":
 		return m.notice.text
 	case m.filter != "":
-		return "/" + m.filter + faint.on("  esc clear  s start  x stop  r restart  enter log  q quit")
+		return "/" + m.filter + show.Faint.On("  esc clear  s start  x stop  r restart  enter log  q quit")
 	}
-	return faint.on(help)
+	return show.Faint.On(help)
 }
