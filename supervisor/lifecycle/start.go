@@ -55,11 +55,15 @@ func (c *Core) restart(s *slot) {
 
 // revive launches a slot that has no process afresh, whatever it was waiting for.
 func (c *Core) revive(s *slot) {
-	if !s.state.live() {
-		s.tries = 0
-		c.release(s)
-		c.launch(s)
+	if s.state.live() {
+		return
 	}
+	s.tries = 0
+	if s.service() {
+		s.failures = 0 // somebody has seen to it, so the next is news again
+	}
+	c.release(s)
+	c.launch(s)
 }
 
 func (c *Core) spawned(s *slot, pid int) {

@@ -79,7 +79,7 @@ func (c *Core) down(s *slot) bool {
 // flapping holds until the current run has clearly outlasted the failed ones,
 // so that a rough start is soon forgiven and a death every minute is not.
 func (c *Core) flapping(s *slot) bool {
-	if !s.service() || !c.wanted(s) || len(s.history) < flapRuns || s.state == Failed {
+	if !s.service() || !c.wanted(s) || min(s.failures, len(s.history)) < flapRuns || s.state == Failed {
 		return false
 	}
 	longest := s.spec.Backoff.Reset / 2
