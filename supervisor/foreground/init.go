@@ -68,9 +68,6 @@ func command(args []string) (process.Command, error) {
 
 func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "tend: "+format+"\n", args...) }
 
-// headStart is how long after its start a command misses an unusual signal.
-const headStart = 2 * time.Millisecond
-
 // initRun is one run of an Init.
 type initRun struct {
 	Init
@@ -86,10 +83,9 @@ type initRun struct {
 // *process.StartError.
 func (opt Init) Run(args []string) (int, error) {
 	r := &initRun{Init: opt, standIn: newStandIn(), terminal: OpenTerminal()}
-	// Each signal to be caught costs a round trip between threads. Those that
-	// would end tend come first, the usual ones while the command loads, and
-	// the fifty others once it has had the machine for its start.
-	signal.Notify(r.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP)
+	// This is a third of the start-up time, but must come before the fork: a
+	// signal that arrives uncaught is lost, and the command may be ready for it.
+	signal.Notify(r.signals, Passable(r.terminal)...)
 	process.RestoreSignals()
 
 	cmd, err := command(args)
@@ -108,8 +104,6 @@ func (opt Init) Run(args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	signal.Notify(r.signals, syscall.SIGUSR1, syscall.SIGUSR2)
-	defer time.AfterFunc(headStart, func() { signal.Notify(r.signals, Passable(r.terminal)...) }).Stop()
 	r.explain("started %s, pid %d", args[0], r.tree.Main().PID)
 	r.wait(r.signalled)
 

@@ -127,9 +127,13 @@ func (r *soloRun) spawnUnlessCopy() (running proctable.ID, found bool, err error
 		return running, found, err
 	}
 
-	// Until now a signal has simply ended tend.
-	r.catch(syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP)
-	defer r.catch(syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM) // while the command loads
+	// Until now a signal has simply ended tend. One that is ignored, as under
+	// nohup, stays so.
+	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
+		if !signal.Ignored(sig) {
+			signal.Notify(r.signals, sig)
+		}
+	}
 	r.tree, err = r.keeper.Spawn(r.cmd, process.Observer{
 		// What a run leaves in the background is the crontab's own business.
 		Exited:  func(status exit.Status, _ int) { r.tasks.Post(func() { r.status, r.over = status, !r.stopping }) },
@@ -140,15 +144,6 @@ func (r *soloRun) spawnUnlessCopy() (running proctable.ID, found bool, err error
 		claim.Record(r.identity, r.tree.Main())
 	}
 	return running, false, err
-}
-
-// catch leaves a signal that is ignored, as under nohup, as it is.
-func (r *soloRun) catch(signals ...os.Signal) {
-	for _, sig := range signals {
-		if !signal.Ignored(sig) {
-			signal.Notify(r.signals, sig)
-		}
-	}
 }
 
 func (r *soloRun) stop(why string, within time.Duration) {
