@@ -311,11 +311,13 @@ func TestGrantWhoseAnswerIsLost(t *testing.T) {
 	a.want(Request{Name: "job", Slot: time.Now().Add(-time.Minute)}).granted().Release()
 	awaitFree(t, db)
 
-	// Here the caller gives up before it learns of the grant.
+	// Here the caller gives up before it learns of the grant. Nothing is tried
+	// twice, so a call has time enough for a login on a busy machine.
 	a.Close()
-	a = newHost(t, "a", proxy.URL(), timing{lease: time.Hour, renew: time.Hour, poll: time.Hour, call: 500 * ms})
+	a = newHost(t, "a", proxy.URL(), timing{lease: time.Hour, renew: time.Hour, poll: time.Hour, call: 10 * time.Second})
 	proxy.LoseAnswer("SKIP LOCKED")
 	unaware := a.want(Request{Name: "job"}).waits("the database is unreachable: no answer in time")
+	testenv.Await(t, "the grant", func() bool { return db.Query("SELECT count(*) FROM tend_locks WHERE owner <> ''") == "1" })
 	unaware.cancel()
 	unaware.ends(context.Canceled)
 	b.want(Request{Name: "job"}).granted()
