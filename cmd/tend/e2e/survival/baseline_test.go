@@ -1,11 +1,14 @@
 package survival
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -114,8 +117,20 @@ func (c *churner) usage() usage {
 	return u
 }
 
-// goroutines counts tend's own in the dump that ends it.
+// asleep reports whether no thread of tend has work to do.
+func (c *churner) asleep() bool {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", c.tend.PID))
+	c.Must(err)
+	return !slices.ContainsFunc(threads, func(path string) bool {
+		stat, _ := os.ReadFile(path)
+		return !bytes.Contains(stat, []byte(") S "))
+	})
+}
+
+// goroutines counts tend's own in the dump that ends it, once the last client's
+// have had their turn to finish.
 func (c *churner) goroutines() (n int) {
+	testenv.Await(c.t, "tend to rest", func() bool { return c.asleep() && c.asleep() })
 	c.tend.Signal(syscall.SIGABRT)
 	c.tend.Wait()
 	for _, creator := range regexp.MustCompile(`(?m)^created by (\S+)`).FindAllStringSubmatch(c.tend.Stderr(), -1) {
