@@ -130,7 +130,7 @@ func (c *churner) asleep() bool {
 // goroutines counts tend's own in the dump that ends it, once the last client's
 // have had their turn to finish.
 func (c *churner) goroutines() (n int) {
-	testenv.Await(c.t, "tend to rest", func() bool { return c.asleep() && c.asleep() })
+	testenv.Await(c.t, "tend to rest", c.asleep)
 	c.tend.Signal(syscall.SIGABRT)
 	c.tend.Wait()
 	for _, creator := range regexp.MustCompile(`(?m)^created by (\S+)`).FindAllStringSubmatch(c.tend.Stderr(), -1) {
