@@ -14,5 +14,5 @@
 // Without a /proc of the caller's own PID namespace, functions fail with
 // [ErrUnavailable], or give their zero answer if they return no error.
 //
-// Everything but a [Table] is safe for concurrent use.
+// Everything but a [Table] and a [Witness] is safe for concurrent use.
 package proctable

@@ -2,14 +2,12 @@ package proctable
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -66,68 +64,6 @@ func (id ID) Signal(sig syscall.Signal) error {
 		return os.ErrProcessDone
 	}
 	return os.NewSyscallError("kill", err)
-}
-
-// pollInterval paces Wait while it has no pidfd.
-const pollInterval = 100 * time.Millisecond
-
-// Wait returns nil once the process has ended, or else the context's error.
-// The process need not be the caller's child, and is not reaped.
-//
-// It holds one descriptor and no thread, and polls only for as long as it
-// can't get that descriptor.
-func (id ID) Wait(ctx context.Context) error {
-	for {
-		err := id.watch(ctx)
-		if errors.Is(err, os.ErrProcessDone) {
-			return nil
-		}
-		if errors.Is(err, ErrUnavailable) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pollInterval):
-		}
-	}
-}
-
-// watch returns os.ErrProcessDone at the process's end. Any other result means
-// that it could not watch, or that the context is done.
-func (id ID) watch(ctx context.Context) error {
-	fd, err := unix.PidfdOpen(id.PID, 0)
-	if errors.Is(err, unix.ESRCH) {
-		return os.ErrProcessDone
-	}
-	if err != nil {
-		return id.check()
-	}
-	// This makes NewFile use the poller. If it fails, so does Read below.
-	_ = unix.SetNonblock(fd, true)
-	pidfd := os.NewFile(uintptr(fd), "pidfd")
-	defer pidfd.Close()
-	if err := id.check(); err != nil {
-		return err
-	}
-	conn, err := pidfd.SyscallConn()
-	if err != nil {
-		return err
-	}
-	defer context.AfterFunc(ctx, func() { pidfd.Close() })()
-	if err := conn.Read(readable); err != nil {
-		return err
-	}
-	return os.ErrProcessDone
-}
-
-func readable(fd uintptr) bool {
-	for {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		if !errors.Is(err, unix.EINTR) {
-			return n > 0
-		}
-	}
 }
 
 var epoch atomic.Pointer[string]

@@ -18,12 +18,12 @@ const (
 type Status struct {
 	Code   int            `json:"code"`
 	Signal syscall.Signal `json:"signal,omitempty"`
-	// Unknown is set for a process that was not tend's child when it ended:
-	// the kernel tells only the parent.
+	// Unknown is set for a process that was not tend's child when it ended,
+	// unless the kernel told tend all the same.
 	Unknown bool `json:"unknown,omitempty"`
 }
 
-// Unknown is the status of a process whose end was seen from outside.
+// Unknown is the status of a process that has ended, nobody knows how.
 var Unknown = Status{Code: 1, Unknown: true}
 
 // Of converts what wait returned, giving 128+n as the code for signal n.

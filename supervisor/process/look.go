@@ -124,15 +124,23 @@ func (t *Tree) watch(id proctable.ID) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	t.watched[id] = cancel
+	witness := id.Witness()
 	go func() {
 		defer cancel()
-		if id.Wait(ctx) != nil {
+		defer witness.Close()
+		if witness.Wait(ctx) != nil {
 			return
+		}
+		status := exit.Unknown
+		if id == t.main && t.tag != NoTag { // a stranger's status is not worth waiting for
+			if told, known := witness.Status(ctx); known {
+				status = exit.Of(told)
+			}
 		}
 		t.do(func() {
 			delete(t.watched, id)
 			if id == t.main && t.foreign && t.status == nil {
-				t.mainEnded(exit.Unknown)
+				t.mainEnded(status)
 			}
 			t.keeper.touch(t)
 		})

@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -32,6 +33,15 @@ func Need(t testing.TB, programs ...string) {
 			lack(t, program+", which is not installed")
 		}
 	}
+}
+
+// KernelTellsExits reports whether Linux is 6.15 or later, and so tells others
+// than its parent how a process ended.
+func KernelTellsExits() bool {
+	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
+	var major, minor int
+	_, _ = fmt.Sscanf(string(release), "%d.%d", &major, &minor)
+	return major > 6 || major == 6 && minor >= 15
 }
 
 // Await polls cond until it holds, and fails the test after a minute.

@@ -31,7 +31,7 @@ func TestProgramsAreTakenBackWithTheirPids(t *testing.T) {
 
 	end(t, first)
 	replaced(s, "web:0", first)
-	tend.AwaitOutput("exit status unknown")
+	tend.AwaitOutput("web:0: ended with " + ifTold("signal SIGKILL", "exit status unknown"))
 	if code := tend.Stop(); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
@@ -106,9 +106,20 @@ oneshot = true
 	}
 }
 
+// ifTold picks what to expect of a process that ends after it was taken back.
+func ifTold(told, untold string) string {
+	if testenv.KernelTellsExits() {
+		return told
+	}
+	return untold
+}
+
 func TestAJobIsNeverRerunForAnUnknownExit(t *testing.T) {
 	t.Parallel()
-	for _, ends := range []string{"while tend is down", "after it is taken back"} {
+	for ends, want := range map[string]string{
+		"while tend is down":     "exit status unknown",
+		"after it is taken back": ifTold("exit code 0", "exit status unknown"),
+	} {
 		t.Run(ends, func(t *testing.T) {
 			t.Parallel()
 			s := tendtest.NewSite(t, `
@@ -134,9 +145,37 @@ finish_timeout = "1ms"
 			}
 			awaitStored(t, s, "job", func(r state.Slot) bool { return len(r.History) > 0 })
 			wantState(t, s, "job", "scheduled")
-			wantText(t, s.Tend("status", "job").Stdout, "exit status unknown")
+			wantText(t, s.Tend("status", "job").Stdout, want)
 			if runs := s.Read("runs"); runs != "ran\n" {
 				t.Errorf("runs: %q", runs)
+			}
+		})
+	}
+}
+
+func TestAOneshotThatWasTakenBackIsJudgedByItsExitCode(t *testing.T) {
+	t.Parallel()
+	for code, want := range map[string]string{"0": ifTold("done", "failed"), "3": "failed"} {
+		t.Run(code, func(t *testing.T) {
+			t.Parallel()
+			s := tendtest.NewSite(t, `
+[[program]]
+name = "migrate"
+command = "`+gated+`; exit `+code+`"
+oneshot = true
+`+web+`depends_on = "migrate"`)
+			tend := s.Run()
+			pid := running(t, s, "migrate")
+			sigkill(tend)
+			tend = s.Run()
+			wantKept(t, s, "migrate", pid)
+			s.Write("gate", "")
+			tend.AwaitOutput("migrate: ended with " + ifTold("exit code "+code, "exit status unknown"))
+			s.AwaitState("migrate", want)
+			if want == "done" {
+				running(t, s, "web")
+			} else {
+				wantState(t, s, "web", "waiting")
 			}
 		})
 	}
