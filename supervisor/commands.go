@@ -63,7 +63,7 @@ func (s *Supervisor) vetRestart(ctx context.Context, verb lifecycle.Verb, names 
 		return nil, err
 	}
 	for sl, spec := range specs {
-		if err := s.runnable(sl.id, spec); err != nil {
+		if err := runnable(sl.id, spec, s.environ); err != nil {
 			refusals[sl].Done, refusals[sl].Text = true, "not restarted, as it could not start again: "+err.Error()
 		} else {
 			delete(refusals, sl)
@@ -96,6 +96,7 @@ func (s *Supervisor) Shutdown(ctx context.Context, tell func(control.Progress)) 
 
 // Signal implements control.Backend.
 func (s *Supervisor) Signal(ctx context.Context, sig syscall.Signal, names []string, tell func(control.Progress)) error {
+	s.keeper.Bar()() // so that the loop hears first of every process that is running
 	var news []control.Progress
 	err := s.ask(ctx, func() error {
 		slots, err := s.choose(names)

@@ -87,9 +87,8 @@ func (s *Supervisor) observer(sl *slot) process.Observer {
 	return process.Observer{
 		Started: func(tree *process.Tree) {
 			s.tasks.Post(func() {
-				s.inFlight--
 				r.tree = tree
-				s.step(lifecycle.Spawned{ID: sl.id, PID: tree.Main().PID})
+				s.answered(r, lifecycle.Spawned{ID: sl.id, PID: tree.Main().PID})
 			})
 		},
 		Exited: func(status exit.Status, n int) {

@@ -63,20 +63,21 @@ func (f *front) join(cfg *config.Config) *config.Config {
 
 func (s *Supervisor) isFront(sl *slot) bool { return s.front != nil && sl.spec == s.front.spec }
 
-func (s *Supervisor) frontTree() *process.Tree {
+// frontSlot returns nil if there is no command.
+func (s *Supervisor) frontSlot() *slot {
 	if s.front == nil {
 		return nil
 	}
-	if sl := s.slots[lifecycle.ID{Program: s.front.name}]; sl != nil && sl.state < lifecycle.Stopping {
-		return sl.tree()
-	}
-	return nil
+	return s.slots[lifecycle.ID{Program: s.front.name}]
 }
 
 // passToFront gives the command a signal, if it is there to take it.
 func (s *Supervisor) passToFront(sig syscall.Signal) bool {
-	tree := s.frontTree()
-	switch {
+	sl := s.frontSlot()
+	if sl == nil || sl.state >= lifecycle.Stopping {
+		return false
+	}
+	switch tree := sl.tree(); {
 	case tree == nil:
 		return false
 	case sig == syscall.SIGCONT && s.front.terminal != nil:

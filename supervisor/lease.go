@@ -64,18 +64,6 @@ func (s *Supervisor) resumeLease(sl *slot, token int64, old *guard.Guard) {
 	s.obtain(ctx, sl, cluster.Request{Token: token}, lifecycle.TimePassed{}, lost)
 }
 
-// forLease is to a lease what forRun is to a run.
-func (s *Supervisor) forLease(sl *slot) func(task func()) {
-	l := sl.lease
-	return func(task func()) {
-		s.tasks.Post(func() {
-			if sl.lease == l {
-				task()
-			}
-		})
-	}
-}
-
 // obtain gets the lease and sets a guard on it, in the background.
 func (s *Supervisor) obtain(ctx context.Context, sl *slot, request cluster.Request, granted lifecycle.Event, refused func(error) lifecycle.Event) {
 	request.URL, request.Name = sl.spec.Process.ClusterLock, sl.id.Program

@@ -1,8 +1,6 @@
 package supervisor
 
 import (
-	"slices"
-
 	"tend/supervisor/config"
 	"tend/supervisor/control"
 	"tend/supervisor/lifecycle"
@@ -29,7 +27,7 @@ func (r *reloader) propose() (proposal, error) {
 	unchanged := newTo(union(diff.Restarted))
 	for _, program := range cfg.Programs {
 		if !unchanged(program.Name) {
-			if err := r.allRunnable(program); err != nil {
+			if err := Runnable(program, r.environ); err != nil {
 				p.unrunnable[program.Name] = err.Error()
 			}
 		}
@@ -40,18 +38,21 @@ func (r *reloader) propose() (proposal, error) {
 // list makes JSON show no names as [], not null.
 func list(names []string) []string { return append([]string{}, names...) }
 
-// runnable may touch a disk, so it is not for the loop.
-func (s *Supervisor) runnable(id lifecycle.ID, spec *config.Spec) error {
-	p := &spec.Process
-	return process.Runnable(p.Command.Args[0], p.Dir, p.Environ(s.environ, id.Program, id.Replica))
-}
-
-// allRunnable is runnable for each replica whose spec is its own.
-func (s *Supervisor) allRunnable(p *config.Program) error {
-	for i, spec := range slices.Compact(slices.Clone(p.Replicas)) {
-		if err := s.runnable(lifecycle.ID{Program: p.Name, Replica: i}, spec); err != nil {
+// Runnable says why a program's command can't be run, for the first replica
+// where it can't. It touches the disk, so it is not for the loop.
+func Runnable(p *config.Program, environ []string) error {
+	for i, spec := range p.Replicas {
+		if i > 0 && spec == p.Replicas[i-1] {
+			continue
+		}
+		if err := runnable(lifecycle.ID{Program: p.Name, Replica: i}, spec, environ); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func runnable(id lifecycle.ID, spec *config.Spec, environ []string) error {
+	p := &spec.Process
+	return process.Runnable(p.Command.Args[0], p.Dir, p.Environ(environ, id.Program, id.Replica))
 }

@@ -88,6 +88,9 @@ func (r *reloader) forgetRemoval() {
 // offer hands p to the loop, and returns what came of it.
 func (r *reloader) offer(p proposal, dryRun bool) (control.Changes, error) {
 	applied := r.applied
+	if !dryRun {
+		reserveDescriptors(p.config)
+	}
 	err := r.ask(context.Background(), func() error {
 		if r.core.ShuttingDown() {
 			return errShuttingDown

@@ -11,34 +11,45 @@ import (
 	"tend/supervisor/lifecycle"
 )
 
+var (
+	stopSignals  = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}
+	otherSignals = []os.Signal{syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH}
+)
+
 // catchSignals comes before anything is started, so that no signal can end tend
 // and leave programs behind.
-func (s *Supervisor) catchSignals() <-chan os.Signal {
-	signals := make(chan os.Signal, 64)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP,
-		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
+func (s *Supervisor) catchSignals() {
+	signal.Notify(s.signals, slices.Concat(stopSignals, otherSignals)...)
 	if s.front != nil {
-		signal.Notify(signals, foreground.Passable(s.front.terminal)...)
+		signal.Notify(s.signals, foreground.Passable(s.front.terminal)...)
 	}
 	// Caught and dropped, so that a broken stdout is only an error.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return signals
+}
+
+// ignoreOtherSignals lasts through an exec, so that they can't end the new binary
+// before it catches them. The Go runtime allows no such cover for TERM.
+func (s *Supervisor) ignoreOtherSignals() (undo func()) {
+	signal.Ignore(otherSignals...)
+	return func() { signal.Notify(s.signals, otherSignals...) }
 }
 
 func (s *Supervisor) signalled(sig syscall.Signal) {
-	passed := sig != syscall.SIGPIPE && s.passToFront(sig)
-	if foreground.AsksToStop(sig) {
-		if !passed {
+	s.frontSlot().onceKnown(func() {
+		if passed := sig != syscall.SIGPIPE && s.passToFront(sig); !passed && foreground.AsksToStop(sig) {
 			s.step(lifecycle.ShutdownRequested{By: "got " + config.SignalName(sig), Interrupt: sig == syscall.SIGINT})
 		}
-		return
-	}
+	})
 	if sig == syscall.SIGHUP {
 		s.reloader.hangUp()
 	}
 	for _, sl := range s.slots {
-		if tree := sl.tree(); tree != nil && slices.Contains(sl.spec.ForwardSignals, sig) {
-			tree.Signal(sig)
+		if slices.Contains(sl.spec.ForwardSignals, sig) {
+			sl.onceKnown(func() {
+				if tree := sl.tree(); tree != nil {
+					tree.Signal(sig)
+				}
+			})
 		}
 	}
 }

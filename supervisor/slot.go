@@ -32,6 +32,8 @@ type slot struct {
 // names its run, and is dropped once that is no longer the slot's.
 type run struct {
 	withdrawn atomic.Bool
+	forking   atomic.Bool // it may have a process that the loop has not heard of
+	held      []func()    // until the loop has
 	shell     bool
 	tree      *process.Tree
 	rival     proctable.ID // the copy that was found instead
@@ -49,6 +51,16 @@ func (sl *slot) tree() *process.Tree {
 		return nil
 	}
 	return sl.run.tree
+}
+
+// onceKnown does task now or, if the slot is in the middle of a fork, as soon as
+// the loop knows what came of that.
+func (sl *slot) onceKnown(task func()) {
+	if sl != nil && sl.run != nil && sl.run.forking.Load() {
+		sl.run.held = append(sl.run.held, task)
+	} else {
+		task()
+	}
 }
 
 // key names a slot's files, whatever its name is.
@@ -101,11 +113,16 @@ func (s *Supervisor) drop(sl *slot) {
 
 // forRun returns a function that has the loop do a task, from any goroutine,
 // unless the slot's current run is over by then.
-func (s *Supervisor) forRun(sl *slot) func(task func()) {
-	r := sl.run
+func (s *Supervisor) forRun(sl *slot) func(task func()) { return whileSame(s, &sl.run) }
+
+// forLease is to a lease what forRun is to a run.
+func (s *Supervisor) forLease(sl *slot) func(task func()) { return whileSame(s, &sl.lease) }
+
+func whileSame[T comparable](s *Supervisor, field *T) func(task func()) {
+	was := *field
 	return func(task func()) {
 		s.tasks.Post(func() {
-			if sl.run == r {
+			if *field == was {
 				task()
 			}
 		})

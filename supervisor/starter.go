@@ -42,8 +42,8 @@ type placeFilled struct {
 	by      proctable.ID
 }
 
-// An order is all that it takes to start a run. Only run.withdrawn changes
-// while the starter has it.
+// An order is all that it takes to start a run. The loop and the starter share
+// only the atomic fields of its run.
 type order struct {
 	id       lifecycle.ID
 	spec     *config.Spec
@@ -158,7 +158,7 @@ func (st *starter) begin(o *order) (err error) {
 	case !found:
 		return st.start(o, st.claim)
 	}
-	st.answer(func() lifecycle.Event {
+	st.answer(o, func() lifecycle.Event {
 		o.run.rival = rival
 		return lifecycle.CopyFound{ID: o.id, PID: rival.PID}
 	})
@@ -184,7 +184,7 @@ func (st *starter) free(program string, by proctable.ID) {
 // start forks, and has the new process recorded under claim, if there is one.
 func (st *starter) start(o *order, claim *copies.Claim) error {
 	if o.run.withdrawn.Load() {
-		st.answer(func() lifecycle.Event { return lifecycle.SpawnCancelled{ID: o.id} })
+		st.answer(o, func() lifecycle.Event { return lifecycle.SpawnCancelled{ID: o.id} })
 		return nil
 	}
 	p, cmd := &o.spec.Process, &o.cmd
@@ -199,6 +199,7 @@ func (st *starter) start(o *order, claim *copies.Claim) error {
 		}
 		closeFiles = ends.Close
 	}
+	o.run.forking.Store(true)
 	finish := st.keeper.Begin(*cmd, o.observer)
 	st.finishing <- func() {
 		tree, err := finish()
@@ -249,15 +250,23 @@ func setupOf(p *config.Process) process.Setup {
 func (st *starter) fail(o *order, err error) {
 	e := process.AsStartError(err)
 	transient := e.Transient || errors.Is(err, lock.ErrBusy)
-	st.answer(func() lifecycle.Event {
+	st.answer(o, func() lifecycle.Event {
 		return lifecycle.SpawnFailed{ID: o.id, Reason: e.Reason, Code: e.Code, Transient: transient}
 	})
 }
 
 // answer ends an order with the event that the loop gets from outcome.
-func (st *starter) answer(outcome func() lifecycle.Event) {
-	st.tasks.Post(func() {
-		st.inFlight--
-		st.step(outcome())
-	})
+func (st *starter) answer(o *order, outcome func() lifecycle.Event) {
+	st.tasks.Post(func() { st.answered(o.run, outcome()) })
+}
+
+// answered has the loop take in what came of a run's order.
+func (s *Supervisor) answered(r *run, outcome lifecycle.Event) {
+	s.inFlight--
+	r.forking.Store(false)
+	s.step(outcome)
+	for _, task := range r.held {
+		task()
+	}
+	r.held = nil
 }

@@ -46,6 +46,7 @@ type Supervisor struct {
 	environ   []string
 	instance  *instance.Instance
 	tasks     *mailbox.Box[func()]
+	signals   chan os.Signal
 	keeper    *process.Keeper
 	hub       *output.Hub
 	starter   *starter
@@ -78,16 +79,17 @@ type Supervisor struct {
 // After an error nothing has been started or stopped.
 func Run(opt Options) (int, error) {
 	s := &Supervisor{
-		info:   control.Info{PID: os.Getpid(), Version: opt.Version, Config: opt.Config},
-		binary: process.Installed(),
-		tasks:  mailbox.New[func()](),
-		pool:   cluster.NewPool(),
-		done:   make(chan struct{}),
-		slots:  map[lifecycle.ID]*slot{},
-		tags:   map[process.Tag]*slot{},
-		front:  newFront(opt.Command),
+		info:    control.Info{PID: os.Getpid(), Version: opt.Version, Config: opt.Config},
+		binary:  process.Installed(),
+		tasks:   mailbox.New[func()](),
+		signals: make(chan os.Signal, 64),
+		pool:    cluster.NewPool(),
+		done:    make(chan struct{}),
+		slots:   map[lifecycle.ID]*slot{},
+		tags:    map[process.Tag]*slot{},
+		front:   newFront(opt.Command),
 	}
-	signals := s.catchSignals()
+	s.catchSignals()
 	process.RestoreSignals()
 	process.SealDescriptors()
 	tuneRuntime()
@@ -118,8 +120,8 @@ func Run(opt Options) (int, error) {
 	handed.finish(s.Info())
 	probe.NotifyManager("READY=1")
 
-	s.loop(signals)
-	s.close(server, signals)
+	s.loop()
+	s.close(server)
 	return *s.exitCode, nil
 }
 
@@ -196,7 +198,7 @@ func (s *Supervisor) begin(cfg *config.Config, stored state.State, handed *hando
 	go s.reloader.serve(cfg)
 }
 
-func (s *Supervisor) loop(signals <-chan os.Signal) {
+func (s *Supervisor) loop() {
 	// The kernel takes milliseconds to dispose of watches, so that begins early.
 	windDown := sync.OnceFunc(func() {
 		probe.NotifyManager("STOPPING=1")
@@ -210,7 +212,7 @@ func (s *Supervisor) loop(signals <-chan os.Signal) {
 		s.saveIfDue()
 		s.clock.wakeAt(s.core.Wake())
 		select {
-		case sig := <-signals:
+		case sig := <-s.signals:
 			s.signalled(sig.(syscall.Signal))
 		case <-s.tasks.Ready():
 			s.runTasks()
@@ -250,8 +252,8 @@ func (s *Supervisor) warn(text string) {
 }
 
 // close sees the last processes and the last output off.
-func (s *Supervisor) close(server *control.Server, signals <-chan os.Signal) {
-	s.awaitStragglers(signals)
+func (s *Supervisor) close(server *control.Server) {
+	s.awaitStragglers()
 	s.saveLast()
 	s.pool.Close()
 	s.runTasks()
@@ -262,7 +264,7 @@ func (s *Supervisor) close(server *control.Server, signals <-chan os.Signal) {
 }
 
 // awaitStragglers lets hooks finish, and stops the orphans that no program claims.
-func (s *Supervisor) awaitStragglers(signals <-chan os.Signal) {
+func (s *Supervisor) awaitStragglers() {
 	emptied := make(chan struct{})
 	strays := s.keeper.Strays(process.Observer{Emptied: func() { close(emptied) }})
 	strays.Stop(cascade.Plan{Signal: syscall.SIGTERM})
@@ -281,7 +283,7 @@ func (s *Supervisor) awaitStragglers(signals <-chan os.Signal) {
 			return
 		case <-s.tasks.Ready():
 			s.runTasks()
-		case sig := <-signals:
+		case sig := <-s.signals:
 			if sig == syscall.SIGINT {
 				strays.Kill()
 				s.helpers.killIn(0)

@@ -137,7 +137,7 @@ func (s *Supervisor) spareIfIrreplaceable(r *state.Slot, spec *config.Spec) {
 	if !working || r.Job || r.Digest == "" || r.Digest == spec.Process.Digest() {
 		return
 	}
-	if err := s.runnable(r.ID, spec); err != nil {
+	if err := runnable(r.ID, spec, s.environ); err != nil {
 		r.Digest = ""
 		s.log.report(slog.LevelWarn, r.Program, fmt.Sprintf("keeps its old process, as its new command can't be run (%v): mend that, then restart it", err))
 	}

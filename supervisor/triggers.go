@@ -37,7 +37,7 @@ func (r *reloader) triggered(name string) {
 	if i < 0 || r.triggers[name] == nil {
 		return
 	}
-	if err := r.allRunnable(r.applied.Programs[i]); err != nil {
+	if err := Runnable(r.applied.Programs[i], r.environ); err != nil {
 		r.warn(fmt.Sprintf("%s: a file in restart_on_change has changed, but it is not restarted: %v", name, err))
 		return
 	}

@@ -96,7 +96,7 @@ func (s *Supervisor) Upgrade(client *os.File) error {
 	}
 	// The loop hears no signal while it hands over, and the exec would lose it.
 	stops := make(chan os.Signal, 1)
-	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
+	signal.Notify(stops, stopSignals...)
 	defer signal.Stop(stops)
 	if err := s.vet(); err != nil {
 		return fmt.Errorf("not upgrading to %s: %w", s.binary, err)
@@ -171,8 +171,9 @@ func (s *Supervisor) execute(h handover, stops <-chan os.Signal) error {
 	h.Sockets, _ = s.sockets.Open()
 	text, _ := json.Marshal(h)
 
-	// No helper may be forked while descriptors are open to inheritance.
+	// No helper may be forked while it would inherit descriptors and ignored signals.
 	defer s.keeper.Bar()()
+	defer s.ignoreOtherSignals()()
 	for _, fd := range slices.Concat([]int{h.Client, h.Instance.Lock}, h.Instance.Listeners, h.Sockets, h.Pipes) {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0)
 		defer unix.CloseOnExec(fd)

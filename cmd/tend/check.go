@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tend/supervisor"
 	"tend/supervisor/config"
-	"tend/supervisor/process"
 	"tend/supervisor/show"
 )
 
@@ -87,11 +87,7 @@ func traits(p *config.Program) (list []string) {
 func warnOfMissing(cfg *config.Config) {
 	environ := os.Environ()
 	for _, p := range cfg.Programs {
-		if len(p.Replicas) == 0 {
-			continue
-		}
-		own := &p.Replicas[0].Process
-		if err := process.Runnable(own.Command.Args[0], own.Dir, own.Environ(environ, p.Name, 0)); err != nil {
+		if err := supervisor.Runnable(p, environ); err != nil {
 			fmt.Fprintf(os.Stderr, "warning: program %q can't be run here and now: %v\n", p.Name, err)
 		}
 	}

@@ -98,6 +98,22 @@ func TestSignalsAreForwardedOnlyToThoseWhoAsk(t *testing.T) {
 	exits(t, tend, 0)
 }
 
+// A process runs before tend's loop has heard of its start.
+func TestASignalReachesAProcessThatHasOnlyJustStarted(t *testing.T) {
+	const echo = `trap "echo >> rounds; exit 7" %[1]s; kill -%[1]s $PPID; while :; do :; done`
+	t.Run("forwarded", func(t *testing.T) {
+		s := newSite(t, program("quick", fmt.Sprintf(echo, "USR1"), `forward_signals = "USR1"`, `backoff = { min = "1ms", max = "1ms" }`))
+		s.supervise()
+		s.AwaitFile("rounds", strings.Repeat("\n", 100))
+	})
+	t.Run("to the foreground command", func(t *testing.T) {
+		s := newSite(t, program("idle", "sleep 1000"))
+		for range 20 {
+			exits(t, s.supervise("--", "sh", "-c", fmt.Sprintf(echo, "QUIT")), 7)
+		}
+	})
+}
+
 func TestHangUpReloads(t *testing.T) {
 	first := "auto_reload = false\n" + program("first", "./listener.pl first")
 	s := newSite(t, first)

@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
+	"tend/proctable"
 	"tend/supervisor"
 	"tend/supervisor/control"
 	"tend/supervisor/testenv"
@@ -208,6 +210,52 @@ func TestATERMDuringAnUpgradesCheckShutsDown(t *testing.T) {
 		t.Errorf("tend gave %d, and the upgrade %d", code, upgrade.Wait())
 	}
 	wantSleeps(t, s, 0)
+}
+
+func TestSignalsThatDoNotAskForAStopNeverEndAnUpgrade(t *testing.T) {
+	t.Parallel()
+	s := tendtest.NewSite(t, web)
+	tend := s.Run()
+	pid := running(t, s, "web")
+	target, err := proctable.Get(tend.PID)
+	s.Must(err)
+
+	var sender sync.WaitGroup
+	var over atomic.Bool
+	defer sender.Wait()
+	defer over.Store(true)
+	sender.Go(func() {
+		for ; !over.Load(); time.Sleep(time.Millisecond) {
+			for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2} {
+				_ = target.Signal(sig)
+			}
+		}
+	})
+	for range 5 {
+		s.Do("upgrade")
+	}
+	wantKept(t, s, "web", pid)
+}
+
+func TestSignalsAreHeardAndNotInheritedAfterAnUpgradeOrAFailedOne(t *testing.T) {
+	t.Parallel()
+	s := tendtest.NewSite(t, "auto_reload = false\n"+web)
+	tend := runInstalled(t, s)
+	pid := running(t, s, "web")
+	s.Write("vanishing", "#!/bin/sh\nrm "+s.Path("vanishing")+"; echo "+supervisor.Accepted+"\n")
+	s.Must(os.Chmod(s.Path("vanishing"), 0o755))
+	for i, binary := range []string{tendtest.Binary(t), s.Path("vanishing")} {
+		install(s, binary)
+		if r := s.Tend("upgrade"); r.Code != i {
+			t.Fatalf("%+v", r)
+		}
+		s.Write("tend.toml", fmt.Sprint("auto_reload = false\n", web, "env.ROUND = ", i))
+		tend.Signal(syscall.SIGHUP)
+		pid = replaced(s, "web", pid)
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		s.Must(err)
+		wantText(t, string(status), "SigIgn:\t0000000000000000")
+	}
 }
 
 func TestPID1RefusesAnUpgrade(t *testing.T) {
