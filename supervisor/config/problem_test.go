@@ -101,6 +101,7 @@ func TestBadKeysAndValues(t *testing.T) {
 		"env = ['A=" + secret + "']":               "expected a table",
 		"env = { 'A=" + secret + "' = 1 }":         "can't be empty",
 		"env = { A = '${B}', B = '${A}' }":         "lead back",
+		"env.A = '${PWD}/app'\ndir = '/${A}'":      "lead back",
 		"env_file = 'gone'":                        "gone: no such file",
 		"env_file = '/dev/zero'":                   "not a regular file",
 		"env_file = '.'":                           "folder",
