@@ -10,6 +10,7 @@ import (
 
 	"tend/cmd/tend/e2e/work"
 	"tend/proctable"
+	"tend/supervisor/cluster"
 	"tend/supervisor/testenv"
 	"tend/supervisor/testenv/postgres"
 	"tend/supervisor/testenv/tendtest"
@@ -108,6 +109,13 @@ func (f *fleet) holder(n int) *host {
 // row returns an expression's value for the program's row of tend_locks.
 func (f *fleet) row(expression string) string {
 	return f.db.Query(fmt.Sprintf("SELECT %s FROM tend_locks WHERE name = '%s'", expression, f.name))
+}
+
+func (f *fleet) awaitRenewal() {
+	f.t.Helper()
+	before := f.row("expires")
+	f.row(fmt.Sprintf("pg_sleep_until(expires - interval '%v')", cluster.LeaseTime-cluster.RenewInterval)) // as each look costs a login
+	testenv.Await(f.t, "a renewal", func() bool { return f.row("expires") != before })
 }
 
 // outlastLease returns once the lease, as it stands, would have run out.

@@ -156,6 +156,7 @@ func undisturbed(t *testing.T, db *postgres.Server, replaceTend func(*host)) {
 	h := f.pair()
 	pid, token := h.Program(f.name).PID, f.row("token")
 
+	f.awaitRenewal() // so that the next tend has all the time that a lease allows
 	replaceTend(h)
 	f.outlastLease()
 	if now := h.Program(f.name).PID; now != pid || f.row("token") != token {
