@@ -14,6 +14,8 @@ import (
 type Terminal struct {
 	fd   int
 	lent bool
+	// ahead counts the CONTs that Suspended has acted on before they were caught.
+	ahead int
 }
 
 // OpenTerminal returns the controlling terminal, or nil.
@@ -59,7 +61,8 @@ func (t *Terminal) Suspended(command *process.Tree) {
 	if t == nil {
 		return
 	}
-	if !t.Ours() {
+	follow := !t.Ours()
+	if follow {
 		t.Reclaim()
 		// The signal to this thread makes it stop before it goes on, unless the
 		// one to the group has stopped it already: SIGCONT discards both.
@@ -71,12 +74,23 @@ func (t *Terminal) Suspended(command *process.Tree) {
 		})
 	}
 	if t.Ours() || t.heldBy(command.Main().PID) {
-		t.Continued(command)
+		t.resume(command)
+		if follow {
+			t.ahead++
+		}
 	}
 }
 
-// Continued resumes the command after tend itself was resumed.
+// Continued passes on a CONT, unless Suspended has: a second one would undo a
+// Ctrl-Z that came between the two.
 func (t *Terminal) Continued(command *process.Tree) {
+	done := t.ahead > 0 && t.heldBy(command.Main().PID)
+	if t.ahead = max(0, t.ahead-1); !done {
+		t.resume(command)
+	}
+}
+
+func (t *Terminal) resume(command *process.Tree) {
 	if t.Ours() {
 		t.lent = true
 		t.giveTo(command.Main().PID)

@@ -158,6 +158,38 @@ func TestCtrlZSuspendsTendWithItsCommandAndFgResumesBoth(t *testing.T) {
 	}
 }
 
+// A second CONT would undo a Ctrl-Z that came between the two.
+func TestFgContinuesTheCommandOnce(t *testing.T) {
+	t.Parallel()
+	for _, tend := range []string{"tend --", "tend run --"} {
+		t.Run(tend, func(t *testing.T) {
+			s := newSite(t, program("db", "sleep 1000"))
+			s.Write("count.pl", `#!/usr/bin/perl
+$SIG{CONT} = sub { $n++ }; $SIG{WINCH} = sub { print "continued $n times\n" };
+print "counting\n"; select undef, undef, undef, 0.02 while 1;`)
+			term := s.shell()
+			term.press(tend + " ./count.pl\n")
+			term.expect("counting")
+			command := s.awaitProcess("count.pl")
+
+			for round := 1; round <= 10; round++ {
+				term.press(ctrlZ)
+				term.expect("Stopped", "prompt> ")
+				awaitSuspended(t, command.Parent)
+				term.press("fg\n")
+				term.awaitForeground(command.PID)
+				s.Must(syscall.Kill(command.Parent, syscall.SIGWINCH)) // passed on behind any CONT
+				term.expect(" times")
+				omits(t, s.Read("screen"), fmt.Sprint("continued ", round+1))
+			}
+			says(t, s.Read("screen"), "continued 10 times")
+			term.press(ctrlC)
+			term.expect("prompt> ")
+			term.leave(130)
+		})
+	}
+}
+
 func TestBgResumesTheCommandAndLeavesTheTerminalToTheShell(t *testing.T) {
 	s := newSite(t, "")
 	term := s.shell()
