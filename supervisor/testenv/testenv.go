@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,6 +34,22 @@ func Need(t testing.TB, programs ...string) {
 			lack(t, program+", which is not installed")
 		}
 	}
+}
+
+// StaticBusybox is Need for a busybox that runs with no libraries. It returns the path.
+func StaticBusybox(t testing.TB) string {
+	t.Helper()
+	Need(t, "busybox")
+	path, _ := exec.LookPath("busybox")
+	binary, err := elf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer binary.Close()
+	if binary.Section(".interp") != nil {
+		lack(t, "busybox-static, which is not installed")
+	}
+	return path
 }
 
 // KernelTellsExits reports whether Linux is 6.15 or later, and so tells others

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/proctable"
 	"tend/supervisor/exit"
 	"tend/supervisor/testenv"
 )
@@ -100,6 +101,22 @@ func (p *Process) Stop() int {
 	p.t.Helper()
 	p.Signal(syscall.SIGTERM)
 	return p.Wait()
+}
+
+// Kill sends SIGKILL, and waits for the end.
+func (p *Process) Kill() {
+	p.t.Helper()
+	p.Signal(syscall.SIGKILL)
+	p.Wait()
+}
+
+// AwaitSuspended waits until a signal has suspended any process.
+func AwaitSuspended(t testing.TB, pid int) {
+	t.Helper()
+	testenv.Await(t, fmt.Sprint("pid ", pid, " to be suspended"), func() bool {
+		p, err := proctable.Get(pid)
+		return err == nil && p.State == 'T'
+	})
 }
 
 func (p *Process) checkForCrash() {

@@ -71,6 +71,17 @@ func (s *Site) Write(name, text string) {
 	s.Must(os.Rename(temporary, path))
 }
 
+// Install copies files of the top-level testdata into the Site. It is for the
+// packages in cmd/tend/e2e.
+func (s *Site) Install(paths ...string) {
+	s.t.Helper()
+	for _, path := range paths {
+		text, err := os.ReadFile(filepath.Join("../../../../testdata", path))
+		s.Must(err)
+		s.Write(filepath.Base(path), string(text))
+	}
+}
+
 // Must fails the test on an error.
 func (s *Site) Must(err error) {
 	s.t.Helper()
@@ -101,6 +112,25 @@ func (s *Site) Command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = s.Dir, s.Env
 	return cmd
+}
+
+// CommandAs is Command for another user, whose group has the same number.
+func (s *Site) CommandAs(uid uint32, name string, args ...string) *exec.Cmd {
+	cmd := s.Command(name, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+	return cmd
+}
+
+// Contained prepares a command to run as PID 1 of a namespace of its own, which
+// ends with the process that is started.
+func (s *Site) Contained(args ...string) *exec.Cmd {
+	s.t.Helper()
+	testenv.Need(s.t, "unshare")
+	flags := []string{"--pid", "--fork", "--mount-proc", "--kill-child"}
+	if os.Geteuid() != 0 {
+		flags = append(flags, "--map-current-user")
+	}
+	return s.Command("unshare", append(flags, args...)...)
 }
 
 // A Result is what a command that has ended left.
@@ -176,6 +206,12 @@ func (s *Site) AwaitProgram(name, what string, cond func(control.Program) bool) 
 func (s *Site) AwaitState(name, state string) control.Program {
 	s.t.Helper()
 	return s.AwaitProgram(name, "to be "+state, func(p control.Program) bool { return p.State == state })
+}
+
+// AwaitReplacement waits until a program runs as another process than old, and returns that.
+func (s *Site) AwaitReplacement(name string, old int) int {
+	s.t.Helper()
+	return s.AwaitProgram(name, "to be replaced", func(p control.Program) bool { return p.State == "running" && p.PID != old }).PID
 }
 
 // Processes lists the living processes that descend from the Site's commands.

@@ -66,7 +66,7 @@ cluster_lock = %q
 %s
 `, f.name, h.network.URL(), f.keys))
 	h.Env = append(h.Env, "SHARED="+f.Dir, "HOST="+name)
-	work.Install(h.Site, "jobs/work.pl")
+	h.Install("jobs/work.pl")
 	f.hosts[name] = h
 	return h
 }
@@ -79,10 +79,9 @@ var (
 
 // boot starts three hosts, each in a PID namespace of its own.
 func (f *fleet) boot(init []string) {
-	testenv.Need(f.t, "unshare")
 	for _, name := range []string{"a", "b", "c"} {
 		h := f.add(name)
-		h.process = h.Start(work.Contained(h.Site, init...))
+		h.process = h.Start(h.Contained(init...))
 		f.t.Cleanup(func() {
 			h.process.Signal(syscall.SIGKILL)
 			h.expectNoPassword(h.process.Output())

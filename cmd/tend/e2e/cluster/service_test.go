@@ -123,7 +123,7 @@ func TestALockOutlivesItsTend(t *testing.T) {
 	onOneDatabase(t, map[string]func(*testing.T, *postgres.Server){
 		"taken back within the lease": func(t *testing.T, db *postgres.Server) {
 			undisturbed(t, db, func(h *host) {
-				h.crash()
+				h.process.Kill()
 				h.process = h.Run()
 			})
 		},
@@ -134,11 +134,6 @@ func TestALockOutlivesItsTend(t *testing.T) {
 		"taken back without a database": takenBackBlind,
 		"its guard killed":              guardKilled,
 	})
-}
-
-func (h *host) crash() {
-	h.process.Signal(syscall.SIGKILL)
-	h.process.Wait()
 }
 
 // pair starts a holder and then a standby, in the test's own PID namespace.
@@ -165,14 +160,14 @@ func undisturbed(t *testing.T, db *postgres.Server, replaceTend func(*host)) {
 	f.Expect("term", 0)
 
 	// The new tend has a guard of its own.
-	f.takeover(h.crash)
+	f.takeover(h.process.Kill)
 	h.Run()
 }
 
 func tooLate(t *testing.T, db *postgres.Server) {
 	f := newFleet(t, db)
 	h := f.pair()
-	f.takeover(h.crash)
+	f.takeover(h.process.Kill)
 	h.Run()
 	f.holder(2)
 	f.Expect("begin", 2)
@@ -183,7 +178,7 @@ func takenBackBlind(t *testing.T, db *postgres.Server) {
 	h := f.pair()
 	f.takeover(func() {
 		h.network.Cut()
-		h.crash()
+		h.process.Kill()
 		h.Run()
 	})
 	work.AwaitReason(h.Site, f.name, "the database is unreachable")
@@ -196,7 +191,7 @@ func guardKilled(t *testing.T, db *postgres.Server) {
 	h.Must(first.Signal(syscall.SIGKILL))
 	testenv.Await(t, "a new guard", func() bool { return h.find("tend-guard").ID != first.ID })
 
-	f.takeover(h.crash)
+	f.takeover(h.process.Kill)
 	h.Run()
 }
 

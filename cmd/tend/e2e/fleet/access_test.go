@@ -21,20 +21,20 @@ func TestAnotherUserIsRefused(t *testing.T) {
 	s.Run()
 	before := s.pids("a")
 	for _, args := range [][]string{{"status"}, {"logs"}, {"stop", "a"}, {"reload"}, {"shutdown"}} {
-		s.expect(s.finish(s.tendAs(nobody, args...), 1), "takes orders only from uid 0")
+		s.expect(s.finish(s.CommandAs(nobody, "tend", args...), 1), "takes orders only from uid 0")
 	}
 	// Not even where the folder's mode no longer keeps them out.
 	s.sh("chmod -R a+rwX state")
-	s.expect(s.finish(s.tendAs(nobody, "stop", "a"), 1), "takes orders only from uid 0")
+	s.expect(s.finish(s.CommandAs(nobody, "tend", "stop", "a"), 1), "takes orders only from uid 0")
 	s.untouched(before)
 }
 
 func TestRootControlsAUsersTend(t *testing.T) {
 	testenv.NeedRoot(t)
 	s := newSite(t, idle("a"))
-	s.Start(s.tendAs(nobody, "run"))
+	s.Start(s.CommandAs(nobody, "tend", "run"))
 	s.pids("a")
-	s.expect(s.finish(s.tendAs(nobody-1, "status"), 1), "takes orders only from uid 65534 and root")
+	s.expect(s.finish(s.CommandAs(nobody-1, "tend", "status"), 1), "takes orders only from uid 65534 and root")
 	s.Env = append(s.Env, "TEND_STATE_DIR="+s.Path("elsewhere"))
 	s.expect(s.Do("stop", "a"), "a: stopped")
 }
@@ -44,11 +44,11 @@ func TestWithoutAStateFolderNamedTheUsersOnlyTendIsFound(t *testing.T) {
 	const uid = 54321 // who has no other tend
 	s := newSite(t, idle("a"))
 	s.Env = append(s.Env, "TEND_STATE_DIR=")
-	s.Start(s.tendAs(uid, "run"))
+	s.Start(s.CommandAs(uid, "tend", "run"))
 	s.pids("a")
 	s.expect(s.Status().Socket, s.Path(".local/state/tend/"))
 
-	fromCron := s.tendAs(uid, "status")
+	fromCron := s.CommandAs(uid, "tend", "status")
 	fromCron.Dir, fromCron.Env = "/", []string{"GORACE=atexit_sleep_ms=0"}
 	s.expect(s.finish(fromCron, 0), "a     running")
 }
@@ -57,8 +57,7 @@ func TestAStaleSocketBlocksNothing(t *testing.T) {
 	s := newSite(t, idle("a", "autostart = false"))
 	first := s.Run()
 	socket := s.Status().Socket
-	first.Signal(syscall.SIGKILL)
-	first.Wait()
+	first.Kill()
 	_, err := os.Stat(socket)
 	s.Must(err)
 	s.finish(s.Command("tend", "status"), 4)

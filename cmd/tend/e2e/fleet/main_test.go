@@ -5,10 +5,8 @@ import (
 	"maps"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 
-	"tend/supervisor/control"
 	"tend/supervisor/testenv"
 	"tend/supervisor/testenv/tendtest"
 )
@@ -69,11 +67,6 @@ func (s site) untouched(before map[string]int) {
 	}
 }
 
-func (s site) awaitRestart(name string, pid int) int {
-	s.t.Helper()
-	return s.AwaitProgram(name, "to restart", func(p control.Program) bool { return p.State == "running" && p.PID != pid }).PID
-}
-
 func (s site) awaitRemoval(name string) {
 	s.t.Helper()
 	testenv.Await(s.t, name+" to go", func() bool { return s.Tend("status", name).Code == 4 })
@@ -110,11 +103,4 @@ func (s site) finish(cmd *exec.Cmd, code int) string {
 		s.t.Fatalf("%q: exit code %d, want %d\n%s", cmd.Args, got, code, p.Output())
 	}
 	return p.Output()
-}
-
-// tendAs prepares a tend command for another user.
-func (s site) tendAs(uid uint32, args ...string) *exec.Cmd {
-	cmd := s.Command("tend", args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
-	return cmd
 }

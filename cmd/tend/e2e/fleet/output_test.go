@@ -236,7 +236,7 @@ func TestSupervisionOutlastsTheConsole(t *testing.T) {
 			for range 3 {
 				pid := s.pids("app")["app"]
 				s.Must(syscall.Kill(pid, syscall.SIGKILL))
-				s.awaitRestart("app", pid)
+				s.AwaitReplacement("app", pid)
 			}
 			s.Do("restart", "flood")
 			s.Do("start", "filed")
@@ -272,7 +272,7 @@ func TestLogsFollowsThroughARestartUntilShutdown(t *testing.T) {
 	logs := s.Start(s.Command("tend", "logs", "-f"))
 	logs.AwaitOutput(fmt.Sprintln("a | pid", pid))
 	s.Do("signal", "TERM", "a")
-	logs.AwaitOutput(fmt.Sprintln("a | pid", s.awaitRestart("a", pid)))
+	logs.AwaitOutput(fmt.Sprintln("a | pid", s.AwaitReplacement("a", pid)))
 	s.Do("shutdown")
 	if code := logs.Wait(); code != 0 {
 		t.Errorf("exit code %d", code)

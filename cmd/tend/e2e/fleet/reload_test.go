@@ -46,7 +46,7 @@ func TestWhatAProcessCanSeeRestartsItAlone(t *testing.T) {
 	for _, key := range []string{`env.A = 1`, `dir = "state"`, `umask = "077"`, `nice = 19`, `limits.nofile = 100`, `listen = "./db.sock"`} {
 		keys = append(keys, key)
 		s.Write("tend.toml", idle("db", keys...)+idle("app", `depends_on = "db"`))
-		db = s.awaitRestart("db", db)
+		db = s.AwaitReplacement("db", db)
 		s.untouched(app)
 	}
 }
@@ -61,7 +61,7 @@ func TestWithoutAutoReloadAnEditWaitsForHUP(t *testing.T) {
 
 	tend.Signal(syscall.SIGHUP)
 	s.pids("b")
-	s.awaitRestart("a", before["a"])
+	s.AwaitReplacement("a", before["a"])
 	if edit := s.Status().Unapplied; edit != nil {
 		t.Errorf("still waiting: %v", edit)
 	}
@@ -117,7 +117,7 @@ func TestARollHaltsAtTheFirstReplicaThatFails(t *testing.T) {
 	s.untouched(rest)
 
 	s.Write("tend.toml", idle("w", "replicas = 3", "env.MENDED = 1"))
-	s.awaitRestart("w:2", rest["w:2"])
+	s.AwaitReplacement("w:2", rest["w:2"])
 	programs := s.Status().Programs
 	for i, p := range programs[1:] {
 		if gap := p.Since.Sub(programs[i].Since); gap < 900*time.Millisecond {
@@ -134,7 +134,7 @@ func TestRestartOnChange(t *testing.T) {
 	calm, pid := s.pids("calm"), s.pids("app")["app"]
 	for _, change := range []string{"mkdir src; echo 1 > src/a.py", "echo 2 >> src/a.py", "rm src/a.py"} {
 		s.sh(change)
-		pid = s.awaitRestart("app", pid)
+		pid = s.AwaitReplacement("app", pid)
 	}
 
 	s.Write("app.sh", "#!/no/such/interpreter\n")

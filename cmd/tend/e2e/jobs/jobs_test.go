@@ -92,7 +92,7 @@ func TestARunThatOutlastsFinishTimeoutIsStopped(t *testing.T) {
 func TestAsPID1ARunHasTwentySeconds(t *testing.T) {
 	t.Parallel()
 	b := work.New(t, job("every = '1h'"))
-	tend := b.Start(work.Contained(b.Site, "tend", "run"))
+	tend := b.Start(b.Contained("tend", "run"))
 	b.Await("begin", 1)
 
 	b.Start(b.Command("tend", "shutdown"))
@@ -224,8 +224,7 @@ func TestARunOutlivesACrashOfTendAndIsNotMadeAgain(t *testing.T) {
 	tend := b.Run()
 	b.Await("begin", 1)
 	pid := b.AwaitState("job", "running").PID
-	tend.Signal(syscall.SIGKILL)
-	tend.Wait()
+	tend.Kill()
 
 	b.Run()
 	if got := b.AwaitState("job", "running").PID; got != pid {

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"tend/cmd/tend/e2e/work"
-	"tend/proctable"
 	"tend/supervisor/testenv"
 	"tend/supervisor/testenv/tendtest"
 )
@@ -26,7 +25,7 @@ func TestOfAHundredSolosAtOnceJustOneRuns(t *testing.T) {
 		solos = append(solos, b.Start(cmd))
 	}
 	for _, solo := range solos {
-		testenv.Await(t, "it to stop", func() bool { p, _ := proctable.Get(solo.PID); return p.State == 'T' })
+		tendtest.AwaitSuspended(t, solo.PID)
 	}
 	for _, solo := range solos {
 		solo.Signal(syscall.SIGCONT)
@@ -53,8 +52,7 @@ func TestACommandKeepsItsPlaceWhenSoloIsKilled(t *testing.T) {
 	solo := b.Start(b.Command("tend", "solo", "--", "./wrapper"))
 	b.Await("begin", 1)
 	work.Ends(t, b.Tend("solo", "--", "./wrapper"), 75)
-	solo.Signal(syscall.SIGKILL)
-	solo.Wait()
+	solo.Kill()
 
 	work.Ends(t, b.Tend("solo", "--", "./wrapper"), 75, "a copy is already running")
 	b.Finish()

@@ -28,7 +28,7 @@ func awaitSlot(s *tendtest.Site, name string) time.Time {
 // office has three forms to import, and an importer that is having a slow day.
 func office(t *testing.T) work.Bench {
 	b := work.New(t, "[[program]]\nname = 'import'\ncommand = './import.pl'\nschedule = '* * * * *'\n")
-	work.Install(b.Site, "jobs/import.pl")
+	b.Install("jobs/import.pl")
 	for _, form := range []string{"a", "b", "c"} {
 		b.Write("forms/"+form, "help")
 	}

@@ -49,7 +49,7 @@ func TestADependentWaitsForEachKindOfReadiness(t *testing.T) {
 		t.Run(strings.Fields(c.ready)[0], func(t *testing.T) {
 			testenv.Need(t, c.needs)
 			s := tendtest.NewSite(t, pair(c.command, "ready."+c.ready))
-			work.Install(s, "order/late.pl")
+			s.Install("order/late.pl")
 			expectWaitUntilGo(t, s, c.why)
 		})
 	}
@@ -145,7 +145,7 @@ ready.notify = true
 func serve(t *testing.T, config string) (work.Bench, *tendtest.Process) {
 	testenv.Need(t, "gunicorn")
 	b := work.New(t, config)
-	work.Install(b.Site, "order/app.py")
+	b.Install("order/app.py")
 	tend := b.Run()
 	b.Do("start", "web")
 	return b, tend

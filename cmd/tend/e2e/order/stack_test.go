@@ -50,7 +50,7 @@ func newStack(t *testing.T, migration string) work.Bench {
 	initdb, err := exec.LookPath(postgres.Program(t, "initdb"))
 	b := work.New(t, stack)
 	b.Must(err)
-	work.Install(b.Site, "order/app.py", "order/nginx.conf")
+	b.Install("order/app.py", "order/nginx.conf")
 
 	cmd, user := b.Command(initdb, "-D", "data", "-U", "app", "--auth=trust", "--no-sync", "--no-locale"), ""
 	if os.Geteuid() == 0 { // which PostgreSQL refuses

@@ -1,7 +1,6 @@
 package shipping
 
 import (
-	"debug/elf"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -75,20 +74,6 @@ func (e engine) run(args ...string) *tendtest.Process {
 	}, args)...))
 }
 
-func staticBusybox(t *testing.T) string {
-	t.Helper()
-	path, _ := exec.LookPath("busybox")
-	binary, err := elf.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer binary.Close()
-	if binary.Section(".interp") != nil {
-		testenv.Need(t, "busybox-static") // the package, as this busybox would not run in the image
-	}
-	return path
-}
-
 func buildImage(t *testing.T) engine {
 	t.Helper()
 	testenv.NeedRoot(t)
@@ -97,7 +82,7 @@ func buildImage(t *testing.T) engine {
 	e.Write("build/Containerfile", source(t, "scripts/Containerfile"))
 	e.Write("build/tend.toml", imageConfig)
 	e.Must(os.Mkdir(e.Path("build/app"), 0o755))
-	e.Must(e.Command("install", staticBusybox(t), "build/app").Run())
+	e.Must(e.Command("install", testenv.StaticBusybox(t), "build/app").Run())
 	e.Must(e.Command("install", tendtest.Static(t), "build").Run())
 	e.do("build", "--format", "docker", "--network", "none", "--tag", "app", "build")
 	t.Cleanup(func() { _ = e.command("rm", "--all", "--force", "--time", "0").Run() })

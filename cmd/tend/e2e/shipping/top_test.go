@@ -9,7 +9,6 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"tend/supervisor/control"
 	"tend/supervisor/testenv/tendtest"
 )
 
@@ -51,7 +50,7 @@ command = "echo BUSY_AT_WORK; exec sleep 1001"
 	press("/work\r")
 	screen.AwaitOutput("BUSY_AT_WORK")
 	press("r")
-	site.AwaitProgram("worker", "to restart", func(p control.Program) bool { return p.State == "running" && p.PID != worker.PID })
+	site.AwaitReplacement("worker", worker.PID)
 
 	tend.Stop()
 	screen.AwaitOutput("has not answered")

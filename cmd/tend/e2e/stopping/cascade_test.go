@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tend/supervisor/testenv"
+	"tend/supervisor/testenv/tendtest"
 )
 
 func TestPythonWorkerFinishesItsUnitOfWork(t *testing.T) {
@@ -20,7 +21,7 @@ func TestPythonWorkerFinishesItsUnitOfWork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, program("worker", command, `stop_signal = "SIGUSR1"`))
-			s.install("worker.py")
+			s.Install("stopping/worker.py")
 			s.Write("wrapper.sh", "#!/bin/bash\npython3 worker.py\necho after\n")
 			tend := s.supervise()
 			s.listener("unit")
@@ -47,7 +48,7 @@ func TestRubyConsumerDrainsItsQueue(t *testing.T) {
 	for _, script := range []string{"trap.rb", "rescue.rb"} {
 		t.Run(script, func(t *testing.T) {
 			s := newSite(t, program("consumer", "ruby "+script))
-			s.install(script)
+			s.Install("stopping/" + script)
 			tend := s.supervise()
 			tend.AwaitOutput("consuming")
 
@@ -243,7 +244,7 @@ func TestSuspendedProgramIsWokenToHearItsSignal(t *testing.T) {
 	tend := s.supervise()
 	frozen := s.listener("frozen")
 	s.Must(frozen.Signal(syscall.SIGSTOP))
-	awaitSuspended(t, frozen.PID)
+	tendtest.AwaitSuspended(t, frozen.PID)
 
 	stops(t, tend, 0)
 	s.heard("frozen", "TERM")

@@ -80,7 +80,7 @@ func TestLookAlikesNeitherBlockAStartNorGetASignal(t *testing.T) {
 	}
 	otherProject := s.Command(s.Path("bin/npm"), "start")
 	otherProject.Dir = s.Path("elsewhere")
-	container := s.Start(s.inNamespace("./job.pl"))
+	container := s.Start(s.Contained("./job.pl"))
 	lookAlikes := []*tendtest.Process{
 		s.start("bin/vim", "job.pl"),
 		s.start("tail", "-f", "job.pl"),
@@ -115,9 +115,7 @@ func TestLookAlikesNeitherBlockAStartNorGetASignal(t *testing.T) {
 func TestAnotherUsersProcessIsNoCopyButRootsIs(t *testing.T) {
 	testenv.NeedRoot(t)
 	s := newSite(t, program("theirs", "./listener.pl theirs")+program("roots", "./listener.pl roots", `user = "54321"`))
-	theirs := s.Command("./listener.pl", "theirs")
-	theirs.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 54321, Gid: 54321}}
-	s.Start(theirs)
+	s.Start(s.CommandAs(54321, "./listener.pl", "theirs"))
 	roots := s.start("./listener.pl", "roots")
 	s.listener("theirs")
 	s.listener("roots")

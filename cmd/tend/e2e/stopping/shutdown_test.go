@@ -1,11 +1,9 @@
 package stopping
 
 import (
-	"debug/elf"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -160,7 +158,7 @@ func TestTendStaysWhenNothingIsLeftUnlessItIsPID1(t *testing.T) {
 	stops(t, tend, 0)
 
 	s.Must(os.Remove(s.Path("second.go")))
-	tend = s.Start(s.inNamespace("tend", "run"))
+	tend = s.Start(s.Contained("tend", "run"))
 	tend.AwaitOutput("first: ended with exit code 5")
 	s.release("second")
 	exits(t, tend, 5)
@@ -169,7 +167,7 @@ func TestTendStaysWhenNothingIsLeftUnlessItIsPID1(t *testing.T) {
 
 func TestPID1StaysForAProgramStoppedByHand(t *testing.T) {
 	s := newSite(t, program("only", "./listener.pl only"))
-	tend := s.Start(s.inNamespace("tend", "run"))
+	tend := s.Start(s.Contained("tend", "run"))
 	s.listener("only")
 
 	s.Do("stop", "only")
@@ -183,14 +181,7 @@ func TestPID1StaysForAProgramStoppedByHand(t *testing.T) {
 func (s site) bareRoot(config string) {
 	s.t.Helper()
 	testenv.NeedRoot(s.t)
-	testenv.Need(s.t, "busybox")
-	busybox, _ := exec.LookPath("busybox")
-	binary, err := elf.Open(busybox)
-	s.Must(err)
-	defer binary.Close()
-	if binary.Section(".interp") != nil {
-		testenv.Need(s.t, "busybox-static")
-	}
+	busybox := testenv.StaticBusybox(s.t)
 	s.Write("root/tend.toml", config)
 	s.Write("root/dev/null", "") // for the shell's "&"
 	s.Must(os.Mkdir(s.Path("root/proc"), 0o755))
@@ -205,7 +196,7 @@ func (s site) contain(withProc bool, args string) *tendtest.Process {
 	if withProc {
 		script += "mount -t proc proc root/proc; "
 	}
-	return s.Start(s.inNamespace("sh", "-ec", script+"unset HOME TEND_STATE_DIR; exec chroot --userspec=54321:54321 root /bin/tend "+args))
+	return s.Start(s.Contained("sh", "-ec", script+"unset HOME TEND_STATE_DIR; exec chroot --userspec=54321:54321 root /bin/tend "+args))
 }
 
 func TestPID1OnABareRootReapsOrphansAndKeepsStatusesApart(t *testing.T) {

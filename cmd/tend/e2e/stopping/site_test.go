@@ -1,8 +1,6 @@
 package stopping
 
 import (
-	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,15 +33,8 @@ func anotherSite(t *testing.T, config string) site {
 	t.Helper()
 	testenv.Need(t, "perl")
 	s := site{tendtest.NewSite(t, config), t}
-	s.install("listener.pl")
+	s.Install("stopping/listener.pl")
 	return s
-}
-
-func (s site) install(name string) {
-	s.t.Helper()
-	text, err := os.ReadFile(repository + "testdata/stopping/" + name)
-	s.Must(err)
-	s.Write(name, string(text))
 }
 
 // program returns a [[program]] table.
@@ -123,17 +114,6 @@ func (s site) awaitProcess(name string) (found proctable.Process) {
 	return found
 }
 
-// inNamespace prepares a command to be PID 1 of a new namespace.
-func (s site) inNamespace(args ...string) *exec.Cmd {
-	s.t.Helper()
-	testenv.Need(s.t, "unshare")
-	flags := []string{"--pid", "--fork", "--mount-proc", "--kill-child"}
-	if os.Geteuid() != 0 {
-		flags = append(flags, "--map-current-user")
-	}
-	return s.Command("unshare", append(flags, args...)...)
-}
-
 // pid1 returns the process that unshare has forked.
 func (s site) pid1(unshare *tendtest.Process) proctable.ID {
 	s.t.Helper()
@@ -142,19 +122,6 @@ func (s site) pid1(unshare *tendtest.Process) proctable.ID {
 		s.t.Fatalf("unshare has no child: %v", err)
 	}
 	return tree[1].ID
-}
-
-func awaitState(t *testing.T, pid int, what string, wanted func(state byte) bool) {
-	t.Helper()
-	testenv.Await(t, "pid "+strconv.Itoa(pid)+" to be "+what, func() bool {
-		p, err := proctable.Get(pid)
-		return err == nil && wanted(p.State)
-	})
-}
-
-func awaitSuspended(t *testing.T, pid int) {
-	t.Helper()
-	awaitState(t, pid, "suspended", func(state byte) bool { return state == 'T' })
 }
 
 func exits(t *testing.T, p *tendtest.Process, want int) {

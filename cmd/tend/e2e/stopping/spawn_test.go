@@ -70,7 +70,7 @@ func TestWithoutRootOnlyOnesOwnUserWorks(t *testing.T) {
 		if uid == 0 {
 			testenv.NeedRoot(t)
 			uid, gid = 54322, 54322
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 54322, Gid: 54322}}
+			cmd = s.CommandAs(54322, "tend", "run")
 		}
 		s.Write("tend.toml", "[defaults]\nrestart = 'never'\n"+key+"\n"+
 			program("own", "./listener.pl own", fmt.Sprintf("user = '%d:%d'", uid, gid))+program("other", "true", "user = '54323'"))

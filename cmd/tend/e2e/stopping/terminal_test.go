@@ -118,7 +118,7 @@ func TestShellUnderInitHasJobControl(t *testing.T) {
 
 func TestShellUnderPID1HasJobControl(t *testing.T) {
 	s := newSite(t, "")
-	term := s.shell(s.inNamespace("tend", "--").Args...)
+	term := s.shell(s.Contained("tend", "--").Args...)
 	term.press("sleep 1000\n")
 	sleep := s.awaitProcess("sleep")
 	term.awaitForeground(sleep.PID)
@@ -147,7 +147,7 @@ func TestCtrlZSuspendsTendWithItsCommandAndFgResumesBoth(t *testing.T) {
 				term.expect("pong")
 				term.press(ctrlZ)
 				term.expect("Stopped", "prompt> ")
-				awaitSuspended(t, sed.Parent)
+				tendtest.AwaitSuspended(t, sed.Parent)
 				term.press("fg\n")
 			}
 			term.awaitForeground(sed.PID)
@@ -175,7 +175,7 @@ print "counting\n"; select undef, undef, undef, 0.02 while 1;`)
 			for round := 1; round <= 10; round++ {
 				term.press(ctrlZ)
 				term.expect("Stopped", "prompt> ")
-				awaitSuspended(t, command.Parent)
+				tendtest.AwaitSuspended(t, command.Parent)
 				term.press("fg\n")
 				term.awaitForeground(command.PID)
 				s.Must(syscall.Kill(command.Parent, syscall.SIGWINCH)) // passed on behind any CONT
@@ -227,7 +227,7 @@ func TestCtrlZWithNoShellAboveDoesNotHangTheTerminal(t *testing.T) {
 			s := newSite(t, "")
 			cmd := s.Command("tend", "--", "sed", "s/ping/pong/")
 			if asPID1 {
-				cmd = s.inNamespace(cmd.Args...)
+				cmd = s.Contained(cmd.Args...)
 			}
 			term := s.onTerminal(cmd)
 			term.awaitForeground(s.awaitProcess("sed").PID)

@@ -98,13 +98,13 @@ func TestAStateDiskInTroubleKeepsNoProgramDown(t *testing.T) {
 			tend.AwaitOutput("job | ran")
 			pid := s.AwaitState("web", "running").PID
 			end(t, pid)
-			pid = replaced(s, "web", pid)
+			pid = s.AwaitReplacement("web", pid)
 			testenv.Await(t, "status to say so", func() bool {
 				return strings.Contains(fmt.Sprint(s.Status().Warnings), "can't write the state")
 			})
 			wantText(t, s.Tend("upgrade").Stderr, trouble.message)
 
-			sigkill(tend)
+			tend.Kill()
 			tend = s.Run()
 			wantKept(t, s, "web", pid)
 			tend.AwaitOutput("can't write the state")
@@ -154,7 +154,7 @@ func TestRunningOutOfDescriptorsIsExplainedAndPasses(t *testing.T) {
 	feed()
 	waiting.Wait()
 	wantText(t, waiting.Stdout(), "web")
-	replaced(s, "web", pid)
+	s.AwaitReplacement("web", pid)
 	wantKept(t, s, "counter", bystander)
 	s.AwaitFile("logs/counter", countOn(t, s))
 	wantNoGap(t, s.Read("logs/counter"))
@@ -166,14 +166,10 @@ func TestAFailingForkIsExplainedAndPasses(t *testing.T) {
 	testenv.Need(t, "prlimit")
 	s := tendtest.NewSite(t, web+"backoff.max = \"100ms\"\nmax_restarts = 1")
 	// Root is exempt from the limit on processes, which counts threads too.
-	asUser := func(name string, args ...string) *exec.Cmd {
-		cmd := s.Command(name, args...)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 54322, Gid: 54322}}
-		return cmd
-	}
-	tend := s.Start(asUser("tend", "run"))
+	const uid = 54322
+	tend := s.Start(s.CommandAs(uid, "tend", "run"))
 	limit := func(soft string) {
-		s.Must(asUser("prlimit", fmt.Sprint("--pid=", tend.PID), "--nproc="+soft+":").Run())
+		s.Must(s.CommandAs(uid, "prlimit", fmt.Sprint("--pid=", tend.PID), "--nproc="+soft+":").Run())
 	}
 	pid := running(t, s, "web")
 	var old unix.Rlimit
@@ -186,7 +182,7 @@ func TestAFailingForkIsExplainedAndPasses(t *testing.T) {
 	}
 
 	limit(fmt.Sprint(old.Cur))
-	replaced(s, "web", pid)
+	s.AwaitReplacement("web", pid)
 }
 
 func TestWithNoInotifyEditsAreStillSeen(t *testing.T) {
@@ -198,7 +194,7 @@ func TestWithNoInotifyEditsAreStillSeen(t *testing.T) {
 	tend.AwaitOutput("max_user_instances")
 	pid := running(t, s, "web")
 	s.Write("tend.toml", web+"env.EDITED = 1")
-	replaced(s, "web", pid)
+	s.AwaitReplacement("web", pid)
 }
 
 func TestWithNoProcProgramsAreStillSupervised(t *testing.T) {
@@ -214,7 +210,7 @@ umask = "077"
 	tend.AwaitOutput("web | up")
 	pid := s.AwaitState("web", "running").PID
 	end(t, pid)
-	pid = replaced(s, "web", pid)
+	pid = s.AwaitReplacement("web", pid)
 	wantText(t, s.Tend("upgrade").Stderr, "could not find the programs")
 	wantKept(t, s, "web", pid)
 	if code := tend.Stop(); code != 0 {

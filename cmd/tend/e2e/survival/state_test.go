@@ -23,7 +23,7 @@ func TestADamagedStateGivesNoSecondCopy(t *testing.T) {
 			s := tendtest.NewSite(t, web)
 			tend := s.Run()
 			pid, path := running(t, s, "web"), statePath(t, s)
-			sigkill(tend)
+			tend.Kill()
 			damaged := damage(s.Read(path))
 			s.Write(path, damaged)
 
@@ -43,7 +43,7 @@ func TestAMissingStateGivesNoSecondCopy(t *testing.T) {
 	s := tendtest.NewSite(t, counter)
 	tend := s.Run()
 	pid := running(t, s, "counter")
-	sigkill(tend)
+	tend.Kill()
 	s.Must(os.Remove(s.Path(statePath(t, s))))
 	unread := countOn(t, s)
 	s.Run()
@@ -57,7 +57,7 @@ func TestAMissingStateFolderCostsOnlyOutput(t *testing.T) {
 	s := tendtest.NewSite(t, web)
 	tend := s.Run()
 	pid := running(t, s, "web")
-	sigkill(tend)
+	tend.Kill()
 	s.Must(os.RemoveAll(s.Path("state")))
 	s.Run().AwaitOutput("web: its output can't be taken back")
 	wantKept(t, s, "web", pid)
@@ -69,7 +69,7 @@ func TestANewerStateIsRefusedUntouched(t *testing.T) {
 	s := tendtest.NewSite(t, web)
 	tend := s.Run()
 	pid, path := running(t, s, "web"), statePath(t, s)
-	sigkill(tend)
+	tend.Kill()
 	const newer = `{"version": 999, "slots": "of another shape"}`
 	ours := s.Read(path)
 	s.Write(path, newer)
@@ -91,7 +91,7 @@ func TestAPidIsTrustedOnlyWithItsStartTime(t *testing.T) {
 	pid, path := running(t, s, "web"), statePath(t, s)
 	running(t, s, "counter")
 	stranger := s.Start(s.Command("sleep", "2000"))
-	sigkill(tend)
+	tend.Kill()
 	end(t, pid)
 
 	// As though the stranger had been given the pid of a much older process.
@@ -101,7 +101,7 @@ func TestAPidIsTrustedOnlyWithItsStartTime(t *testing.T) {
 	wantText(t, record.FindString(s.Read(path)), "start")
 	s.Write(path, record.ReplaceAllString(s.Read(path), fmt.Sprintf(`"pid":%d,$1"start":%d`, p.PID, p.Start-1)))
 	tend = s.Run()
-	replaced(s, "web", stranger.PID)
+	s.AwaitReplacement("web", stranger.PID)
 	tend.Stop()
 	if !p.Alive() {
 		t.Error("the stranger has been stopped")

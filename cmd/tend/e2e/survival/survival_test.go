@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"tend/proctable"
-	"tend/supervisor/control"
 	"tend/supervisor/state"
 	"tend/supervisor/testenv"
 	"tend/supervisor/testenv/tendtest"
@@ -39,11 +38,6 @@ const gated = `until rm gate 2>/dev/null; do sleep 0.01; done`
 func awaitAnswer(t *testing.T, s *tendtest.Site, tend *tendtest.Process) {
 	t.Helper()
 	testenv.Await(t, "tend to answer", func() bool { return s.Status().PID == tend.PID })
-}
-
-func sigkill(tend *tendtest.Process) {
-	tend.Signal(syscall.SIGKILL)
-	tend.Wait()
 }
 
 // end kills a process that is not the test's child, and waits until it is gone.
@@ -89,11 +83,6 @@ func running(t *testing.T, s *tendtest.Site, name string) int {
 	program, _, _ := strings.Cut(name, ":")
 	awaitStored(t, s, program, func(slot state.Slot) bool { return slot.PID == pid })
 	return pid
-}
-
-// replaced waits until a program runs as another process than old, and returns that.
-func replaced(s *tendtest.Site, name string, old int) int {
-	return s.AwaitProgram(name, "to be replaced", func(p control.Program) bool { return p.State == "running" && p.PID != old }).PID
 }
 
 func wantKept(t *testing.T, s *tendtest.Site, name string, pid int) {

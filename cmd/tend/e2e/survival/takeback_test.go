@@ -21,7 +21,7 @@ func TestProgramsAreTakenBackWithTheirPids(t *testing.T) {
 	tend := s.Run()
 	first, second := running(t, s, "web:0"), running(t, s, "web:1")
 	for range 3 {
-		sigkill(tend)
+		tend.Kill()
 		tend = s.Run()
 		tend.AwaitOutput("web:0: taken back")
 		wantKept(t, s, "web:0", first)
@@ -30,7 +30,7 @@ func TestProgramsAreTakenBackWithTheirPids(t *testing.T) {
 	}
 
 	end(t, first)
-	replaced(s, "web:0", first)
+	s.AwaitReplacement("web:0", first)
 	tend.AwaitOutput("web:0: ended with " + ifTold("signal SIGKILL", "exit status unknown"))
 	if code := tend.Stop(); code != 0 {
 		t.Errorf("exit code %d", code)
@@ -44,7 +44,7 @@ func TestOutputWrittenWhileTendIsDownArrives(t *testing.T) {
 	tend := s.Run()
 	for range 3 {
 		countOn(t, s)
-		sigkill(tend)
+		tend.Kill()
 		unread := countOn(t, s)
 		tend = s.Run()
 		s.AwaitFile("logs/counter", unread)
@@ -57,7 +57,7 @@ func TestAStopByHandOutlivesTendButNotAShutdown(t *testing.T) {
 	s := tendtest.NewSite(t, web)
 	tend := s.Run()
 	s.Do("stop", "web")
-	sigkill(tend)
+	tend.Kill()
 	s.Write("tend.toml", web+"replicas = 2")
 	tend = s.Run()
 	wantState(t, s, "web:0", "stopped")
@@ -74,7 +74,7 @@ func TestAProgramStartedByHandIsKept(t *testing.T) {
 	tend := s.Run()
 	s.Do("start", "web")
 	pid := running(t, s, "web")
-	sigkill(tend)
+	tend.Kill()
 	s.Run()
 	wantKept(t, s, "web", pid)
 }
@@ -95,7 +95,7 @@ oneshot = true
 	tend := s.Run()
 	awaitStored(t, s, "job", func(r state.Slot) bool { return len(r.History) == 1 })
 	awaitStored(t, s, "once", func(r state.Slot) bool { return r.State == lifecycle.Done })
-	sigkill(tend)
+	tend.Kill()
 	tend = s.Run()
 	wantState(t, s, "job", "scheduled")
 	wantState(t, s, "once", "done")
@@ -133,7 +133,7 @@ finish_timeout = "1ms"
 			tend := s.Run()
 			s.AwaitFile("runs", "ran")
 			pid := running(t, s, "job")
-			sigkill(tend)
+			tend.Kill()
 			if ends == "while tend is down" {
 				s.Write("gate", "")
 				testenv.Await(t, "the run to end", func() bool { return len(s.Processes()) == 0 })
@@ -166,7 +166,7 @@ oneshot = true
 `+web+`depends_on = "migrate"`)
 			tend := s.Run()
 			pid := running(t, s, "migrate")
-			sigkill(tend)
+			tend.Kill()
 			tend = s.Run()
 			wantKept(t, s, "migrate", pid)
 			s.Write("gate", "")
@@ -192,11 +192,11 @@ command = ["sh", "-c", "(setsid sh -c 'echo $$ >> daemons; exec sleep 1000' &); 
 	pid := running(t, s, "web")
 	s.AwaitFile("daemons", "\n")
 	testenv.Await(t, "the subshell to end", func() bool { return len(s.Processes()) == 3 })
-	sigkill(tend)
+	tend.Kill()
 	end(t, pid)
 	left := s.Processes()
 	s.Run()
-	replaced(s, "web", pid)
+	s.AwaitReplacement("web", pid)
 	if len(left) != 1 || left[0].Alive() {
 		t.Errorf("want one leftover, and that ended: %v", left)
 	}
@@ -213,12 +213,12 @@ func TestAnEditMadeMeanwhileTouchesOnlyWhatItChanged(t *testing.T) {
 	tuned, changed, broken := running(t, s, "tuned"), running(t, s, "changed"), running(t, s, "broken")
 	running(t, s, "removed")
 	s.AwaitFile("heard", "up")
-	sigkill(tend)
+	tend.Kill()
 
 	s.Write("tend.toml", program("tuned", `"sleep 1001"`+"\nstop_timeout = 5")+program("changed", `"sleep 2002"`)+
 		program("broken", `"./typo"`)+program("added", `"sleep 1004"`))
 	tend = s.Run()
-	replaced(s, "changed", changed)
+	s.AwaitReplacement("changed", changed)
 	running(t, s, "added")
 	s.AwaitFile("heard", "USR1")
 	tend.AwaitOutput("broken: keeps its old process")
@@ -241,7 +241,7 @@ func TestAProgramRenamedMeanwhileWaitsForItsOldSelf(t *testing.T) {
 			tend := s.Run()
 			running(t, s, "old")
 			s.AwaitFile("heard", "up")
-			sigkill(tend)
+			tend.Kill()
 			if file == "lost" {
 				s.Must(os.Remove(s.Path(statePath(t, s))))
 			}
@@ -263,7 +263,7 @@ func TestABadConfigLeavesTheSurvivorsAlone(t *testing.T) {
 	s := tendtest.NewSite(t, web)
 	tend := s.Run()
 	pid := running(t, s, "web")
-	sigkill(tend)
+	tend.Kill()
 	s.Write("tend.toml", web+"nonsense = 1")
 	if r := s.Tend("run"); r.Code != 2 {
 		t.Fatalf("%+v", r)
@@ -280,7 +280,7 @@ func TestAStopInProgressGoesOnWithNoSecondSignal(t *testing.T) {
 	s.AwaitFile("heard", "up")
 	s.Start(s.Command("tend", "stop", "slow"))
 	awaitStored(t, s, "slow", func(r state.Slot) bool { return r.State == lifecycle.Stopping })
-	sigkill(tend)
+	tend.Kill()
 	s.Run()
 	wantState(t, s, "slow", "stopping")
 	s.Write("gate", "")
@@ -298,7 +298,7 @@ func TestAStopInProgressStillEndsInSIGKILL(t *testing.T) {
 	s.AwaitFile("heard", "up")
 	s.Start(s.Command("tend", "stop", "deaf"))
 	awaitStored(t, s, "deaf", func(r state.Slot) bool { return r.State == lifecycle.Stopping })
-	sigkill(tend)
+	tend.Kill()
 	s.Write("tend.toml", deaf+`stop_timeout = "100ms"`)
 	s.Run().AwaitOutput("sending SIGKILL")
 	s.AwaitState("deaf", "stopped")
@@ -312,7 +312,7 @@ func TestAProgramThatShedsItsTagIsKnownByItsRecord(t *testing.T) {
 	tend := s.Run()
 	pid := running(t, s, "web")
 	testenv.Await(t, "its exec", func() bool { p, _ := proctable.Get(pid); return p.Name == "sleep" })
-	sigkill(tend)
+	tend.Kill()
 	s.Run()
 	wantKept(t, s, "web", pid)
 	wantSleeps(t, s, 1)
@@ -324,7 +324,7 @@ func TestAnotherUsersProgramIsTakenBack(t *testing.T) {
 	s := tendtest.NewSite(t, counter+`user = "54321"`)
 	tend := s.Run()
 	pid := running(t, s, "counter")
-	sigkill(tend)
+	tend.Kill()
 	unread := countOn(t, s)
 	s.Run()
 	wantKept(t, s, "counter", pid)
@@ -361,7 +361,7 @@ func TestAListenSocketIsTakenBackWithItsQueue(t *testing.T) {
 	s := tendtest.NewSite(t, server)
 	tend := s.Run()
 	pid := running(t, s, "server")
-	sigkill(tend)
+	tend.Kill()
 	if answer, err := answerOn(dial(s)); answer == "" {
 		t.Fatalf("no answer while tend is down: %v", err)
 	}
@@ -369,7 +369,7 @@ func TestAListenSocketIsTakenBackWithItsQueue(t *testing.T) {
 
 	// Only a socket that tend holds again can keep a client through a crash.
 	s.Must(syscall.Kill(pid, syscall.SIGSTOP))
-	testenv.Await(t, "it to freeze", func() bool { p, _ := proctable.Get(pid); return p.State == 'T' })
+	tendtest.AwaitSuspended(t, pid)
 	queued, err := dial(s)
 	end(t, pid)
 	if answer, err := answerOn(queued, err); answer == "" {

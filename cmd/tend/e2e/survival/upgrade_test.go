@@ -166,7 +166,7 @@ func TestABrokenBinaryIsNotUpgradedTo(t *testing.T) {
 		s.AwaitFile("logs/counter", countOn(t, s))
 	}
 	end(t, pid)
-	replaced(s, "counter", pid)
+	s.AwaitReplacement("counter", pid)
 	install(s, tendtest.Binary(t))
 	s.Do("upgrade")
 }
@@ -251,7 +251,7 @@ func TestSignalsAreHeardAndNotInheritedAfterAnUpgradeOrAFailedOne(t *testing.T) 
 		}
 		s.Write("tend.toml", fmt.Sprint("auto_reload = false\n", web, "env.ROUND = ", i))
 		tend.Signal(syscall.SIGHUP)
-		pid = replaced(s, "web", pid)
+		pid = s.AwaitReplacement("web", pid)
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 		s.Must(err)
 		wantText(t, string(status), "SigIgn:\t0000000000000000")

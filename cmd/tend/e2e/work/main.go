@@ -2,8 +2,6 @@ package work
 
 import (
 	"flag"
-	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,16 +21,6 @@ func Main(m *testing.M, parallel int) {
 // AwaitReason waits until status gives a reason that holds text.
 func AwaitReason(s *tendtest.Site, name, text string) control.Program {
 	return s.AwaitProgram(name, "to say "+strconv.Quote(text), func(p control.Program) bool { return strings.Contains(p.Reason, text) })
-}
-
-// Contained prepares a command to run as PID 1 of a namespace of its own, which
-// ends with the process that is started.
-func Contained(s *tendtest.Site, args ...string) *exec.Cmd {
-	flags := []string{"--pid", "--fork", "--mount-proc", "--kill-child"}
-	if os.Geteuid() != 0 {
-		flags = append(flags, "--map-current-user")
-	}
-	return s.Command("unshare", append(flags, args...)...)
 }
 
 // Connected reports whether a control command has a socket open.

@@ -5,7 +5,6 @@ package work
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -13,15 +12,6 @@ import (
 	"tend/supervisor/testenv"
 	"tend/supervisor/testenv/tendtest"
 )
-
-// Install copies files of the top-level testdata into a site.
-func Install(s *tendtest.Site, paths ...string) {
-	for _, path := range paths {
-		text, err := os.ReadFile(filepath.Join("../../../../testdata", path))
-		s.Must(err)
-		s.Write(filepath.Base(path), string(text))
-	}
-}
 
 // A Bench is the site that work.pl works in.
 type Bench struct {
@@ -41,7 +31,7 @@ type Event struct {
 func New(t testing.TB, config string) Bench {
 	testenv.Need(t, "perl")
 	b := Bench{tendtest.NewSite(t, config), t}
-	Install(b.Site, "jobs/work.pl")
+	b.Install("jobs/work.pl")
 	b.Hold()
 	t.Cleanup(func() {
 		b.Finish()
