@@ -113,7 +113,7 @@ func (s *Supervisor) Signal(ctx context.Context, sig syscall.Signal, names []str
 	if err != nil {
 		return err
 	}
-	s.keeper.Members() // returns once the signals have been sent
+	s.keeper.Flush()
 	for _, p := range news {
 		tell(p)
 	}

@@ -11,15 +11,13 @@ import (
 	"tend/supervisor/lifecycle"
 )
 
-var (
-	stopSignals  = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}
-	otherSignals = []os.Signal{syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH}
-)
+// otherSignals are those that tend takes and that ask for no stop.
+var otherSignals = []os.Signal{syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH}
 
 // catchSignals comes before anything is started, so that no signal can end tend
 // and leave programs behind.
 func (s *Supervisor) catchSignals() {
-	signal.Notify(s.signals, slices.Concat(stopSignals, otherSignals)...)
+	signal.Notify(s.signals, slices.Concat(foreground.StopSignals, otherSignals)...)
 	if s.front != nil {
 		signal.Notify(s.signals, foreground.Passable(s.front.terminal)...)
 	}

@@ -92,7 +92,7 @@ func (s *Supervisor) assign(e lifecycle.Assign) {
 }
 
 func (s *Supervisor) newTag(id lifecycle.ID) process.Tag {
-	tag := process.NewTag(s.instance.Name, key(id))
+	tag := s.firstTag(id)
 	for s.tags[tag] != nil {
 		tag = tag.Next()
 	}

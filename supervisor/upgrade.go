@@ -20,6 +20,7 @@ import (
 	"tend/proctable"
 	"tend/supervisor/control"
 	"tend/supervisor/exit"
+	"tend/supervisor/foreground"
 	"tend/supervisor/instance"
 	"tend/supervisor/process"
 	"tend/supervisor/state"
@@ -96,7 +97,7 @@ func (s *Supervisor) Upgrade(client *os.File) error {
 	}
 	// The loop hears no signal while it hands over, and the exec would lose it.
 	stops := make(chan os.Signal, 1)
-	signal.Notify(stops, stopSignals...)
+	signal.Notify(stops, foreground.StopSignals...)
 	defer signal.Stop(stops)
 	if err := s.vet(); err != nil {
 		return fmt.Errorf("not upgrading to %s: %w", s.binary, err)

@@ -36,14 +36,15 @@ func makeInit(root *cobra.Command) {
 	flags.CountVarP(&verbosity, "verbose", "v", "say what tend does (or TINI_VERBOSITY above 1)")
 
 	root.Args = func(cmd *cobra.Command, args []string) error {
+		// A path can't be one of tend's commands, so it needs no "--".
+		hasCommand := len(args) > 0 && (cmd.ArgsLenAtDash() == 0 || strings.Contains(args[0], "/"))
 		switch file := cmd.Flag("config").Value.String(); {
 		case file == "--": // dumb-init's -c, for --single-child, which takes no value
 			return nil
-		case file != "" && len(args) > 0 && (cmd.ArgsLenAtDash() == 0 || strings.Contains(args[0], "/")):
+		case file != "" && hasCommand:
 			return usageError(fmt.Errorf("\"tend -- CMD\" reads no config; for both: tend run -c %s -- CMD", file))
 		}
-		// A path can't be one of tend's commands, so it needs no "--".
-		if len(args) == 0 || cmd.ArgsLenAtDash() == 0 || strings.Contains(args[0], "/") {
+		if len(args) == 0 || hasCommand {
 			return nil
 		}
 		cmd.SuggestionsMinimumDistance = 2

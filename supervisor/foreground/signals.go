@@ -2,6 +2,7 @@ package foreground
 
 import (
 	"os"
+	"slices"
 	"syscall"
 
 	"tend/supervisor/process"
@@ -28,7 +29,8 @@ func Passable(terminal *Terminal) []os.Signal {
 	return signals
 }
 
-// AsksToStop reports whether sig is one of those that end a service.
-func AsksToStop(sig syscall.Signal) bool {
-	return sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT
-}
+// StopSignals are those that end a service.
+var StopSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}
+
+// AsksToStop reports whether sig is one of StopSignals.
+func AsksToStop(sig syscall.Signal) bool { return slices.Contains(StopSignals, os.Signal(sig)) }

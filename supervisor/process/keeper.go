@@ -61,6 +61,9 @@ func NewKeeper(stray func(proctable.Process)) *Keeper {
 // Start begins reaping.
 func (k *Keeper) Start() { go k.run() }
 
+// Flush returns once the signals that earlier orders call for have been sent.
+func (k *Keeper) Flush() { k.call(k.lookAtDirty) }
+
 // Freeze stops reaping until Thaw. When it returns, every earlier order has been
 // carried out and every end that was reaped is reported; the rest are zombies.
 func (k *Keeper) Freeze() {
