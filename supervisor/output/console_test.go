@@ -12,6 +12,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"tend/supervisor/config"
 	"tend/supervisor/testenv"
@@ -89,6 +92,26 @@ func TestUnfinishedJSONKeepsCharactersWhole(t *testing.T) {
 	}
 	if got.String() != text+"\n" {
 		t.Errorf("the pieces make %d bytes, want %d", got.Len(), len(text)+1)
+	}
+}
+
+func TestAPipeThatFillsAfterItWasCountedCutsNoLine(t *testing.T) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		t.Fatal(err)
+	}
+	// It has grown already, and being closed it takes no turn of its own.
+	s := &source{pipe: pipe{fd: ends[0], writer: ends[1]}, channel: new(Channel), smallSize: 1, closed: true}
+	defer s.close()
+	filled, err := unix.Write(s.writer, make([]byte, s.capacity()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !s.awaitLineEnd(2, time.Now()) {
+		t.Error("the two bytes that it held before are delivered alone")
+	}
+	if s.awaitLineEnd(filled, time.Now()) {
+		t.Error("a line that fills it is kept waiting")
 	}
 }
 

@@ -91,7 +91,8 @@ func (s *source) next(b *buffers, pending, turnSize int, now time.Time) (data []
 // awaitLineEnd reports whether an unfinished line of n bytes should stay in the
 // pipe, and if so sets the timer for the next look at it.
 func (s *source) awaitLineEnd(n int, now time.Time) bool {
-	if s.midLine && n >= bulk || s.full() && !s.grow() {
+	// A pipe that has filled since n was counted may well hold the line's end.
+	if s.midLine && n >= bulk || s.full() && s.pending() == n && !s.grow() {
 		return false
 	}
 	if s.waiting.IsZero() {
