@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"tend/supervisor/config"
 	"tend/supervisor/testenv"
 )
@@ -96,23 +94,45 @@ func TestUnfinishedJSONKeepsCharactersWhole(t *testing.T) {
 }
 
 func TestAPipeThatFillsAfterItWasCountedCutsNoLine(t *testing.T) {
-	var ends [2]int
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
-		t.Fatal(err)
-	}
-	// It has grown already, and being closed it takes no turn of its own.
-	s := &source{pipe: pipe{fd: ends[0], writer: ends[1]}, channel: new(Channel), smallSize: 1, closed: true}
-	defer s.close()
-	filled, err := unix.Write(s.writer, make([]byte, s.capacity()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if !s.awaitLineEnd(2, time.Now()) {
+	r := newRig(t)
+	s := r.stillSource(config.Text)
+	line := make([]byte, s.capacity())
+	r.write(s.writer, line)
+	if !s.awaitLineEnd(line[:2], time.Now()) {
 		t.Error("the two bytes that it held before are delivered alone")
 	}
-	if s.awaitLineEnd(filled, time.Now()) {
+	if s.awaitLineEnd(line, time.Now()) {
 		t.Error("a line that fills it is kept waiting")
 	}
+}
+
+func TestNoPauseCutsACharacter(t *testing.T) {
+	for _, c := range []struct {
+		format        config.Format
+		written, want string
+	}{
+		{config.JSON, "\xe2", ""},
+		{config.JSON, "\xf0\x9f\x8c", ""},
+		{config.Text, "\xe2\x82", ""},
+		{config.JSON, "5 \xe2\x82", "5 "},
+		{config.JSON, "€", "€"},
+		{config.JSON, "\xff", "\xff"}, // no character begins so
+		{config.Raw, "\xe2\x82", "\xe2\x82"},
+	} {
+		r := newRig(t)
+		s := r.stillSource(c.format)
+		r.print(s.writer, c.written)
+		s.waiting = time.Now().Add(-time.Hour)
+		if got, _ := s.next(new(buffers), len(c.written), bulk, time.Now()); string(got) != c.want {
+			t.Errorf("%v: an hour after %q, %q is delivered, want %q", c.format, c.written, got, c.want)
+		}
+	}
+}
+
+func TestTheEndOfARunBringsOutHalfACharacter(t *testing.T) {
+	r := newRig(t)
+	r.run(r.Channel("a", "a", config.Log{}), "\xe2\x82")
+	r.await("stdout", "a | \xe2\x82\n")
 }
 
 func TestNothingIsTornOnASharedPipe(t *testing.T) {

@@ -124,6 +124,16 @@ func (r *rig) start(name string, log config.Log) (*Channel, Ends) {
 	return c, ends
 }
 
+// stillSource returns a source whose pipe can't grow, and that takes no turn of its own.
+func (r *rig) stillSource(format config.Format) *source {
+	var ends [2]int
+	r.must(unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK))
+	channel := &Channel{hub: r.Hub, log: config.Log{Format: format}}
+	s := &source{pipe: pipe{fd: ends[0], writer: ends[1]}, channel: channel, smallSize: 1, closed: true}
+	r.Cleanup(s.close)
+	return s
+}
+
 // run is one whole run of a program that prints text.
 func (r *rig) run(c *Channel, text string) {
 	r.Helper()

@@ -82,15 +82,16 @@ func (s *source) next(b *buffers, pending, turnSize int, now time.Time) (data []
 	if bytes.IndexByte(data, '\n') >= 0 { // far quicker than searching backwards in vain
 		return data[:bytes.LastIndexByte(data, '\n')+1], false
 	}
-	if len(data) == pending && (pending == 0 || s.awaitLineEnd(pending, now)) {
+	if len(data) == pending && (pending == 0 || s.awaitLineEnd(data, now)) {
 		return nil, false
 	}
 	return wholeRunes(data), false
 }
 
-// awaitLineEnd reports whether an unfinished line of n bytes should stay in the
-// pipe, and if so sets the timer for the next look at it.
-func (s *source) awaitLineEnd(n int, now time.Time) bool {
+// awaitLineEnd reports whether an unfinished line should stay in the pipe, and
+// if so sets the timer for the next look at it.
+func (s *source) awaitLineEnd(line []byte, now time.Time) bool {
+	n := len(line)
 	// A pipe that has filled since n was counted may well hold the line's end.
 	if s.midLine && n >= bulk || s.full() && s.pending() == n && !s.grow() {
 		return false
@@ -98,14 +99,17 @@ func (s *source) awaitLineEnd(n int, now time.Time) bool {
 	if s.waiting.IsZero() {
 		s.waiting = now
 	}
-	limit := patience
-	if s.channel.log.Format == config.Raw {
+	limit, waited := patience, now.Sub(s.waiting)
+	switch {
+	case s.channel.log.Format == config.Raw:
 		limit = rawPatience
-	} else if n < stdioBlock && (s.taken+int64(n)-s.runStart)%stdioBlock == 0 {
+	case !utf8.FullRune(line):
+		// Half a character shows nothing, and JSON would spoil it: it never runs out of time.
+		limit += waited
+	case n < stdioBlock && (s.taken+int64(n)-s.runStart)%stdioBlock == 0:
 		// This is no prompt. A buffer was flushed, and the rest is in the next.
 		limit = bufferedPatience
 	}
-	waited := now.Sub(s.waiting)
 	if waited >= limit {
 		return false
 	}
