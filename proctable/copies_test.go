@@ -55,7 +55,7 @@ func command(root, line string) Command {
 	if dir, rest, ok := strings.Cut(line, ": "); ok {
 		c.Dir, c.AnyDir, line = filepath.Join(root, dir), false, rest
 	}
-	for _, word := range strings.Fields(line) {
+	for word := range strings.FieldsSeq(line) {
 		c.Args = append(c.Args, strings.NewReplacer("@", root, "_", " ").Replace(word))
 	}
 	if c.Path = within(c.Dir, c.Args[0]); !strings.Contains(c.Args[0], "/") {

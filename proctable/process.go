@@ -94,11 +94,10 @@ const forkNoExec = 0x40
 func parseStat(stat []byte) (Process, error) {
 	// The name may hold anything, parentheses too, but nothing after it does.
 	pid, rest, _ := bytes.Cut(stat, []byte(" ("))
-	end := bytes.LastIndex(rest, []byte(") "))
-	if end < 0 {
+	name, rest, found := bytes.CutLast(rest, []byte(") "))
+	if !found {
 		return Process{}, errMalformed
 	}
-	name, rest := rest[:end], rest[end+2:]
 
 	var columns [statRSS + 1][]byte
 	for i := statState; i < len(columns); i++ {
@@ -111,7 +110,8 @@ func parseStat(stat []byte) (Process, error) {
 		return n
 	}
 	p := Process{
-		ID:      ID{PID: int(number(pid)), Start: uint64(number(columns[statStart]))},
+		PID:     int(number(pid)),
+		Start:   uint64(number(columns[statStart])),
 		Parent:  int(number(columns[statParent])),
 		Group:   int(number(columns[statGroup])),
 		Session: int(number(columns[statSession])),

@@ -3,10 +3,13 @@ package supervisor
 import (
 	"io"
 	"log/slog"
+	"strings"
 	"time"
 
-	"github.com/charmbracelet/log"
-	"github.com/muesli/termenv"
+	"charm.land/lipgloss/v2"
+	"charm.land/log/v2"
+	"github.com/charmbracelet/colorprofile"
+	"github.com/charmbracelet/x/ansi"
 
 	"tend/supervisor/config"
 )
@@ -18,15 +21,30 @@ type journal struct {
 	json     bool
 }
 
-// newJournal takes a plain writer and is told about colour, as the library
-// would otherwise question the terminal, and wait for one that never answers.
 func newJournal(w io.Writer, color bool) *journal {
 	logger := log.NewWithOptions(w, log.Options{ReportTimestamp: true})
-	logger.SetColorProfile(termenv.Ascii)
-	if color {
-		logger.SetColorProfile(termenv.ANSI)
-	}
+	logger.SetStyles(levelStyles(color))
+	// Every other profile filters whole lines, and loses what follows a stray ESC.
+	logger.SetColorProfile(colorprofile.TrueColor)
 	return &journal{logger: logger, terminal: color}
+}
+
+// levelStyles names each level in four letters, and leaves all else plain.
+func levelStyles(color bool) *log.Styles {
+	styles := &log.Styles{Levels: map[log.Level]lipgloss.Style{}}
+	for level, hue := range map[log.Level]ansi.BasicColor{
+		log.DebugLevel: ansi.BrightBlue,
+		log.InfoLevel:  ansi.BrightCyan,
+		log.WarnLevel:  ansi.BrightYellow,
+		log.ErrorLevel: ansi.BrightRed,
+	} {
+		style := lipgloss.NewStyle().SetString(strings.ToUpper(level.String()[:4]))
+		if color {
+			style = style.Bold(true).Foreground(hue)
+		}
+		styles.Levels[level] = style
+	}
+	return styles
 }
 
 func (j *journal) configure(cfg *config.Config) {

@@ -118,7 +118,7 @@ func (s *Supervisor) withUnrecorded(records []state.Slot, cfg *config.Config, fo
 			want, known := wants[p.Name]
 			switch i, recorded := index[id]; {
 			case !recorded && (known || found[tag] != nil):
-				records = append(records, state.Slot{Record: lifecycle.Record{ID: id, Want: want}, Tag: tag})
+				records = append(records, state.Slot{ID: id, Want: want, Tag: tag})
 			case !recorded:
 			case records[i].Want == lifecycle.Gone:
 				records[i].Want = want // it is back in the config

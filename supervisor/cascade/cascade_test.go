@@ -47,7 +47,7 @@ func (w *world) Pipe(pid, fd int) (uint64, bool) {
 
 func (w *world) tree() (tree []proctable.Process) {
 	for _, f := range w.fakes {
-		tree = append(tree, proctable.Process{ID: proctable.ID{PID: f.pid}, Parent: f.parent, Name: f.name})
+		tree = append(tree, proctable.Process{PID: f.pid, Parent: f.parent, Name: f.name})
 	}
 	return tree
 }

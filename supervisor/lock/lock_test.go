@@ -187,13 +187,13 @@ func TestKeysThatShareABucketStayApart(t *testing.T) {
 
 func TestEndedRunsDoNotPileUp(t *testing.T) {
 	dir := emptyPlace(t)
-	reused := Holder{ID: proctable.ID{PID: os.Getpid(), Start: self().Start + 1}}
+	reused := Holder{PID: os.Getpid(), Start: self().Start + 1}
 	add(me(), "replicas", slices.Repeat([]Holder{reused}, 5000)...)
 	if got := holders("replicas", nil); len(got) > 0 || recordsIn(dir) > 0 {
 		t.Errorf("%d holders and %d records are left", len(got), recordsIn(dir))
 	}
 	for i := range 5000 {
-		add(me(), strconv.Itoa(i), Holder{ID: proctable.ID{PID: unusedPID + i}})
+		add(me(), strconv.Itoa(i), Holder{PID: unusedPID + i})
 	}
 	if n := recordsIn(dir); n > 256 {
 		t.Errorf("%d records are left", n)

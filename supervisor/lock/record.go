@@ -7,8 +7,6 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"tend/proctable"
 )
 
 // A record is one slot of a bucket file. Its size divides a page, so a writer
@@ -48,7 +46,8 @@ func (r *record) free() bool  { return r.pid() <= 0 }
 
 func (r *record) holder() Holder {
 	return Holder{
-		ID:    proctable.ID{PID: r.pid(), Start: binary.LittleEndian.Uint64(r[startAt:])},
+		PID:   r.pid(),
+		Start: binary.LittleEndian.Uint64(r[startAt:]),
 		EnvID: string(bytes.TrimRight(r[envAt:envEnd], "\x00")),
 	}
 }

@@ -20,7 +20,7 @@ type console struct {
 
 // newConsole takes a nil or closed file as one that can't be written.
 func newConsole(h *Hub, name string, file *os.File) *console {
-	c := &console{name: name, file: file, outlet: outlet{hub: h, fd: -1}}
+	c := &console{name: name, file: file, hub: h, fd: -1}
 	if conn, err := file.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { c.fd = int(fd) }) // Fd could change its blocking mode
 	}

@@ -29,7 +29,7 @@ func TestFormats(t *testing.T) {
 	}{
 		{"text", config.Text, false, "web | a\t\"b\" <\xff>\nweb | \nweb | last\nweb | next\n"},
 		{"raw", config.Raw, true, input + "next\n"},
-		{"json", config.JSON, true, record + `"a\t\"b\" <\ufffd>"}` + "\n" + record + `""}` + "\n" + record + `"last"}` + "\n" + record + `"next"}` + "\n"},
+		{"json", config.JSON, true, record + `"a\t\"b\" <` + "\ufffd" + `>"}` + "\n" + record + `""}` + "\n" + record + `"last"}` + "\n" + record + `"next"}` + "\n"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			r := newRig(t, func(o *Options) { o.Color = tc.color })

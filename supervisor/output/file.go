@@ -128,7 +128,7 @@ func (t *fileTable) hold(h *Hub, path string) *logFile {
 	defer t.mu.Unlock()
 	f := t.open[path]
 	if f == nil {
-		f = &logFile{path: path, outlet: outlet{hub: h, fd: -1}}
+		f = &logFile{path: path, hub: h, fd: -1}
 		t.open[path] = f
 	}
 	f.holders++

@@ -2,11 +2,10 @@ package output
 
 import (
 	"bytes"
-	"encoding/json"
+	"encoding/json/jsontext"
 	"hash/crc32"
 	"sync"
 	"time"
-	"unsafe"
 
 	"tend/supervisor/config"
 )
@@ -35,36 +34,16 @@ const (
 )
 
 // buffers are a worker's scratch space.
-type buffers struct {
-	in, out, prefix []byte
-	json            *json.Encoder // appends to out
-	text            string        // what json is given, so that it needn't be allocated
-}
+type buffers struct{ in, out, prefix []byte }
 
-var bufferPool sync.Pool
+var bufferPool = sync.Pool{New: func() any { return &buffers{} }}
 
-func getBuffers() *buffers {
-	if b, ok := bufferPool.Get().(*buffers); ok {
-		return b
-	}
-	b := &buffers{}
-	b.json = json.NewEncoder(b)
-	b.json.SetEscapeHTML(false)
-	return b
-}
-
+func getBuffers() *buffers  { return bufferPool.Get().(*buffers) }
 func (b *buffers) release() { bufferPool.Put(b) }
-
-func (b *buffers) Write(data []byte) (int, error) {
-	b.out = append(b.out, data...)
-	return len(data), nil
-}
 
 // quote appends text to out as a JSON string.
 func (b *buffers) quote(text []byte) {
-	b.text = unsafe.String(unsafe.SliceData(text), len(text))
-	_ = b.json.Encode(&b.text) // neither a string nor Write can fail
-	b.text, b.out = "", b.out[:len(b.out)-1]
+	b.out, _ = jsontext.AppendQuote(b.out, text) // the error only says that U+FFFD was put in
 }
 
 // setPrefix builds what comes before the text of each of p's lines.

@@ -129,7 +129,7 @@ func (r *rig) stillSource(format config.Format) *source {
 	var ends [2]int
 	r.must(unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK))
 	channel := &Channel{hub: r.Hub, log: config.Log{Format: format}}
-	s := &source{pipe: pipe{fd: ends[0], writer: ends[1]}, channel: channel, smallSize: 1, closed: true}
+	s := &source{fd: ends[0], writer: ends[1], channel: channel, smallSize: 1, closed: true}
 	r.Cleanup(s.close)
 	return s
 }

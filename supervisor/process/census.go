@@ -127,7 +127,7 @@ func (t *Tree) guessMembers() []proctable.Process {
 	target := -t.main.PID
 	switch {
 	case t.status == nil && t.main.PID != 0:
-		return []proctable.Process{{ID: proctable.ID{PID: t.main.PID}}}
+		return []proctable.Process{{PID: t.main.PID}}
 	case t == t.keeper.heir && t.keeper.self == 1:
 		target = -1
 	case t.main.PID <= 1:
@@ -136,5 +136,5 @@ func (t *Tree) guessMembers() []proctable.Process {
 	if syscall.Kill(target, 0) != nil {
 		return nil
 	}
-	return []proctable.Process{{ID: proctable.ID{PID: target}, Name: "process group"}}
+	return []proctable.Process{{PID: target, Name: "process group"}}
 }

@@ -22,7 +22,7 @@ func (c *converter) include(main string) error {
 		return sec.Errorf("[include] has no files key; add one or remove the section")
 	}
 	list, _ := r.text("files")
-	for _, pattern := range strings.Fields(r.resolveNow(list)) {
+	for pattern := range strings.FieldsSeq(r.resolveNow(list)) {
 		paths := glob(filepath.Dir(main), pattern)
 		if paths == nil {
 			c.draft.Top.Note(files.Place, "no file here matches the include %s; import on the host that has the files, or import each by itself", pattern)
