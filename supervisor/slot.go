@@ -113,12 +113,12 @@ func (s *Supervisor) drop(sl *slot) {
 
 // forRun returns a function that has the loop do a task, from any goroutine,
 // unless the slot's current run is over by then.
-func (s *Supervisor) forRun(sl *slot) func(task func()) { return whileSame(s, &sl.run) }
+func (s *Supervisor) forRun(sl *slot) func(task func()) { return s.whileSame(&sl.run) }
 
 // forLease is to a lease what forRun is to a run.
-func (s *Supervisor) forLease(sl *slot) func(task func()) { return whileSame(s, &sl.lease) }
+func (s *Supervisor) forLease(sl *slot) func(task func()) { return s.whileSame(&sl.lease) }
 
-func whileSame[T comparable](s *Supervisor, field *T) func(task func()) {
+func (s *Supervisor) whileSame[T comparable](field *T) func(task func()) {
 	was := *field
 	return func(task func()) {
 		s.tasks.Post(func() {

@@ -8,7 +8,7 @@ import (
 
 // readKind settles whether s is a service, a oneshot or a job.
 func readKind(t table, s *Spec) {
-	set(t, "oneshot", &s.Oneshot, parseBool)
+	t.set("oneshot", &s.Oneshot, parseBool)
 	when, oneshot := t.pick("every", "schedule"), t.get("oneshot")
 	if s.Oneshot && when.given() {
 		switch {
@@ -34,12 +34,12 @@ func readJob(t table, when value) *Job {
 	if t.opt.Init {
 		job.FinishTimeout = 20 * time.Second // the container runtime won't wait much longer
 	}
-	set(t, "finish_timeout", &job.FinishTimeout, ParseDuration)
-	set(t, "max_runtime", &job.MaxRuntime, orUnlimited(ParseDuration, 0))
-	set(t, "overlap", &job.Overlap, enum[OverlapPolicy](overlapWords))
-	set(t, "catch_up", &job.CatchUp, parseBool)
+	t.set("finish_timeout", &job.FinishTimeout, ParseDuration)
+	t.set("max_runtime", &job.MaxRuntime, orUnlimited(ParseDuration, 0))
+	t.set("overlap", &job.Overlap, enum[OverlapPolicy](overlapWords))
+	t.set("catch_up", &job.CatchUp, parseBool)
 	if when.key == "every" {
-		set(t, "every", &job.Every, parsePause)
+		t.set("every", &job.Every, parsePause)
 		t.refuse(t.get("timezone"), "it applies to schedule, not to every: remove it")
 		if job.CatchUp {
 			job.CatchUp = false
@@ -48,8 +48,8 @@ func readJob(t table, when value) *Job {
 		return job
 	}
 	var zone *time.Location
-	set(t, "timezone", &zone, orEmpty(cached(t.zones, parseZone)))
-	set(t, "schedule", &job.Schedule, func(text string) (*schedule.Schedule, error) {
+	t.set("timezone", &zone, orEmpty(cached(t.zones, parseZone)))
+	t.set("schedule", &job.Schedule, func(text string) (*schedule.Schedule, error) {
 		s, err := schedule.Parse(text, zone)
 		if err != nil {
 			err = &badValue{text, "a schedule", err.Error()}

@@ -21,7 +21,7 @@ func readLimits(t table) []Limit {
 	var limits []Limit
 	for i, name := range limitKeys {
 		limit := Limit{Name: name, Resource: resources[i]}
-		if set(t, name, &limit, limit.parse) {
+		if t.set(name, &limit, limit.parse) {
 			limits = append(limits, limit)
 		}
 	}

@@ -141,12 +141,12 @@ func (l *loader) load(path string) *Config {
 func (l *loader) readMain(file value, c *Config) {
 	t := table{scope: l.newScope("", 0), layers: []value{file}}
 	t.checkKeys(file, "", topKeys)
-	set(t, "auto_reload", &c.AutoReload, parseBool)
-	set(t, "shutdown_timeout", &c.ShutdownTimeout, orUnlimited(ParseDuration, 0))
-	set(t, "log_format", &c.LogFormat, enum[Format](formatWords[:Raw]))
-	set(t, "log_level", &c.LogLevel, parseLevel)
+	t.set("auto_reload", &c.AutoReload, parseBool)
+	t.set("shutdown_timeout", &c.ShutdownTimeout, orUnlimited(ParseDuration, 0))
+	t.set("log_format", &c.LogFormat, enum[Format](formatWords[:Raw]))
+	t.set("log_level", &c.LogLevel, parseLevel)
 	if t.get("metrics").data != false {
-		set(t, "metrics", &c.Metrics, orEmpty(parseHostPort))
+		t.set("metrics", &c.Metrics, orEmpty(parseHostPort))
 	}
 	l.defaults.Log.Format = c.LogFormat
 
@@ -207,7 +207,7 @@ func (s *scope) include(item value, defaults []value) {
 // includedFiles returns what a glob matches, or a plain path even if it is missing.
 func (s *scope) includedFiles(item value) []string {
 	from := s.origin(item)
-	paths, ok := read(s, item, orEmpty(func(text string) ([]string, error) {
+	paths, ok := s.read(item, orEmpty(func(text string) ([]string, error) {
 		pattern, err := from.glob(text)
 		if err != nil {
 			return nil, err

@@ -10,18 +10,18 @@ func readReady(program table, s *Spec) *Ready {
 	r := &Ready{Timeout: time.Minute}
 	switch way.key {
 	case "log":
-		set(t, "log", &r.Log, cached(t.regexps, parseRegexp))
+		t.set("log", &r.Log, cached(t.regexps, parseRegexp))
 	case "after":
-		set(t, "after", &r.After, ParseDuration)
+		t.set("after", &r.After, ParseDuration)
 		if r.After >= r.Timeout {
 			r.Timeout += r.After
 		}
 	case "notify":
-		set(t, "notify", &r.Notify, parseBool)
+		t.set("notify", &r.Notify, parseBool)
 	default:
 		r.Check = readCheck(t, way)
 	}
-	if set(t, "timeout", &r.Timeout, parsePause) && r.Timeout <= r.After {
+	if t.set("timeout", &r.Timeout, parsePause) && r.Timeout <= r.After {
 		t.refuse(t.get("timeout"), "it must be longer than ready.after")
 	}
 	if *r == (Ready{Timeout: r.Timeout}) { // notify = false, or after = 0
@@ -36,9 +36,9 @@ func readHealth(program table, s *Spec) *Health {
 		return nil
 	}
 	h := &Health{Check: *readCheck(t, way), Interval: 10 * time.Second, Timeout: 5 * time.Second, Failures: 3}
-	set(t, "interval", &h.Interval, parsePause)
-	set(t, "timeout", &h.Timeout, parsePause)
-	set(t, "failures", &h.Failures, atLeast(1))
+	t.set("interval", &h.Interval, parsePause)
+	t.set("timeout", &h.Timeout, parsePause)
+	t.set("failures", &h.Failures, atLeast(1))
 	return h
 }
 
@@ -68,12 +68,12 @@ func readCheck(t table, way value) *Check {
 	switch way.key {
 	case "tcp":
 		c.Dial = new(Address)
-		set(t, "tcp", c.Dial, parseTCP)
+		t.set("tcp", c.Dial, parseTCP)
 	case "unix":
 		c.Dial = new(Address)
-		set(t, "unix", c.Dial, t.origin("unix").unixSocket)
+		t.set("unix", c.Dial, t.origin("unix").unixSocket)
 	case "http":
-		set(t, "http", &c.HTTP, parseHTTP)
+		t.set("http", &c.HTTP, parseHTTP)
 	case "exec":
 		if c.Exec = t.command("exec"); c.Exec == nil {
 			t.failf(way, "it is empty: say what to run")

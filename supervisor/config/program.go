@@ -36,7 +36,7 @@ func (l *loader) readProgram(top *scope, layers []value) {
 	own := layers[0]
 	e := &entry{Program: &Program{Autostart: true}, name: own.field("", "name")}
 	if e.name.given() {
-		e.Name, _ = read(top, e.name, parseName)
+		e.Name, _ = top.read(e.name, parseName)
 	} else {
 		top.problem(own, `a program has no name: add name = "..."`)
 	}
@@ -46,9 +46,9 @@ func (l *loader) readProgram(top *scope, layers []value) {
 	e.isJob, e.dependsOn = first.Job != nil, t.get("depends_on")
 
 	varies, count := t.varies, 1
-	set(t, "replicas", &count, between(0, maxProcesses))
-	set(t, "autostart", &e.Autostart, parseBool)
-	setList(t, "depends_on", &e.DependsOn, parseName)
+	t.set("replicas", &count, between(0, maxProcesses))
+	t.set("autostart", &e.Autostart, parseBool)
+	t.setList("depends_on", &e.DependsOn, parseName)
 	if !e.dependsOn.own() { // [defaults] may name what all the others need
 		e.DependsOn = slices.DeleteFunc(e.DependsOn, func(name string) bool { return name == e.Name })
 	}

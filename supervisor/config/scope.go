@@ -66,7 +66,7 @@ func (s *scope) readEnv() []Secret {
 
 func (s *scope) readEnvFiles() {
 	for _, item := range s.keys.get("env_file").items() {
-		path, ok := read(s, item, orEmpty(s.origin(item).path))
+		path, ok := s.read(item, orEmpty(s.origin(item).path))
 		if !ok || path == "" {
 			continue
 		}
@@ -196,7 +196,7 @@ func (s *scope) underEnv(name string) (string, bool) {
 func (s *scope) readUser() *User {
 	if !s.hasUser {
 		s.hasUser = true
-		set(s.keys, "user", &s.user, orEmpty(cached(s.users, lookupUser)))
+		s.keys.set("user", &s.user, orEmpty(cached(s.users, lookupUser)))
 	}
 	return s.user
 }
@@ -205,7 +205,7 @@ func (s *scope) readUser() *User {
 func (s *scope) readDir() string {
 	if !s.hasDir {
 		s.hasDir = true
-		if !set(s.keys, "dir", &s.dir, s.keys.origin("dir").path) {
+		if !s.keys.set("dir", &s.dir, s.keys.origin("dir").path) {
 			s.dir = s.keys.layers[0].doc.dir
 		}
 	}

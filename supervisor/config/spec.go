@@ -28,8 +28,8 @@ func readSpec(t table) *Spec {
 	readDuplicates(t, &s)
 	s.Ready, s.Health = readReady(t, &s), readHealth(t, &s)
 	s.Process.Notify = s.Ready != nil && s.Ready.Notify
-	set(t, "max_memory", &s.MaxMemory, orUnlimited(parseMemory, 0))
-	setList(t, "restart_on_change", &s.RestartOnChange, t.origin("restart_on_change").glob)
+	t.set("max_memory", &s.MaxMemory, orUnlimited(parseMemory, 0))
+	t.setList("restart_on_change", &s.RestartOnChange, t.origin("restart_on_change").glob)
 	readLog(t, &s.Log)
 	return &s
 }
@@ -45,29 +45,29 @@ func readProcess(t table, p *Process) {
 	} else {
 		t.problem(t.layers[0], `no command: add command = "..."`)
 	}
-	set(t, "umask", &p.Umask, pointer(parseUmask))
-	set(t, "nice", &p.Nice, pointer(between(-20, 19)))
+	t.set("umask", &p.Umask, pointer(parseUmask))
+	t.set("nice", &p.Nice, pointer(between(-20, 19)))
 	if t.get("limits").given() {
 		p.Limits = readLimits(t.table("limits", limitKeys, "nofile = 4096"))
 	}
-	setList(t, "listen", &p.Listen, t.origin("listen").listenAddress)
+	t.setList("listen", &p.Listen, t.origin("listen").listenAddress)
 }
 
 // runsToEnd reports whether s is a job or a oneshot.
 func (s *Spec) runsToEnd() bool { return s.Job != nil || s.Oneshot }
 
 func readRestart(t table, s *Spec) {
-	set(t, "essential", &s.Essential, parseBool)
+	t.set("essential", &s.Essential, parseBool)
 	if s.Essential || s.runsToEnd() {
 		s.Restart = RestartNever
 	}
-	set(t, "restart", &s.Restart, enum[RestartPolicy](restartWords))
+	t.set("restart", &s.Restart, enum[RestartPolicy](restartWords))
 	if s.Restart == RestartAlways && s.runsToEnd() {
 		s.Restart = RestartNever
 		t.refuse(t.get("restart"), `a job or a oneshot is meant to end: use "on-failure" or "never"`)
 	}
-	setList(t, "success_codes", &s.SuccessCodes, between(0, 255))
-	set(t, "max_restarts", &s.MaxRestarts, orUnlimited(atLeast(0), Unlimited))
+	t.setList("success_codes", &s.SuccessCodes, between(0, 255))
+	t.set("max_restarts", &s.MaxRestarts, orUnlimited(atLeast(0), Unlimited))
 	readBackoff(t.table("backoff", backoffKeys, `min = "1s", max = "1m"`), &s.Backoff)
 	s.OnFailure = t.command("on_failure")
 }
@@ -81,9 +81,9 @@ func (s *scope) refuse(v value, reason string) {
 }
 
 func readBackoff(t table, b *Backoff) {
-	set(t, "min", &b.Min, parsePause)
-	set(t, "max", &b.Max, parsePause)
-	set(t, "reset", &b.Reset, parsePause)
+	t.set("min", &b.Min, parsePause)
+	t.set("max", &b.Max, parsePause)
+	t.set("reset", &b.Reset, parsePause)
 	// Of two bounds that cross, the one that was set further away gives way.
 	switch low, high := t.get("min"), t.get("max"); {
 	case b.Min <= b.Max:
@@ -97,40 +97,40 @@ func readBackoff(t table, b *Backoff) {
 }
 
 func readStop(t table, s *Spec) {
-	set(t, "stop_signal", &s.StopSignal, ParseSignal)
-	set(t, "stop_timeout", &s.StopTimeout, ParseDuration)
-	set(t, "stop_scope", &s.StopScope, enum[StopScope](scopeWords))
+	t.set("stop_signal", &s.StopSignal, ParseSignal)
+	t.set("stop_timeout", &s.StopTimeout, ParseDuration)
+	t.set("stop_scope", &s.StopScope, enum[StopScope](scopeWords))
 	s.StopCommand = t.command("stop_command")
-	setList(t, "forward_signals", &s.ForwardSignals, parseForwarded)
+	t.setList("forward_signals", &s.ForwardSignals, parseForwarded)
 }
 
 func readDuplicates(t table, s *Spec) {
-	set(t, "on_duplicate", &s.OnDuplicate, enum[DuplicatePolicy](duplicateWords))
+	t.set("on_duplicate", &s.OnDuplicate, enum[DuplicatePolicy](duplicateWords))
 	if t.get("duplicate_match").data != "" {
-		set(t, "duplicate_match", &s.DuplicateMatch, cached(t.regexps, parseRegexp))
+		t.set("duplicate_match", &s.DuplicateMatch, cached(t.regexps, parseRegexp))
 	}
 	// A variable that is empty by accident must not turn the lock off.
 	parse := ParseClusterLock
 	if written, _ := t.get("cluster_lock").data.(string); written == "" || strings.HasSuffix(written, ":-}") {
 		parse = orEmpty(parse)
 	}
-	set(t, "cluster_lock", &s.Process.ClusterLock, parse)
+	t.set("cluster_lock", &s.Process.ClusterLock, parse)
 }
 
 func readLog(program table, log *Log) {
 	t, short := program.sub("log", logKeys)
 	if file := t.get("file"); file.given() && (!short.given() || file.layer < short.layer) {
-		set(t, "file", &log.File, orEmpty(t.origin("file").path))
+		t.set("file", &log.File, orEmpty(t.origin("file").path))
 	} else if short.given() {
-		log.File, _ = read(t.scope, short, t.scope.origin(short).logShorthand)
+		log.File, _ = t.read(short, t.scope.origin(short).logShorthand)
 		if log.File == devNull && t.above(short) {
 			log.File = "" // a table turns on what [defaults] turned off
 		}
 	}
-	set(t, "max_size", &log.MaxSize, orUnlimited(ParseSize, 0))
-	set(t, "keep", &log.Keep, atLeast(0))
-	set(t, "compress", &log.Compress, parseBool)
-	set(t, "format", &log.Format, enum[Format](formatWords))
+	t.set("max_size", &log.MaxSize, orUnlimited(ParseSize, 0))
+	t.set("keep", &log.Keep, atLeast(0))
+	t.set("compress", &log.Compress, parseBool)
+	t.set("format", &log.Format, enum[Format](formatWords))
 	switch log.File { // none of these can be rotated
 	case devNull:
 		log.File, log.Discard = "", true

@@ -183,7 +183,7 @@ func (s *scope) failf(v value, format string, args ...any) {
 }
 
 // read expands and parses a single value, or reports why it can't.
-func read[T any](s *scope, v value, parse parser[T]) (result T, ok bool) {
+func (s *scope) read[T any](v value, parse parser[T]) (result T, ok bool) {
 	written, err := v.written()
 	text := ""
 	if err == nil {
@@ -205,12 +205,12 @@ func read[T any](s *scope, v value, parse parser[T]) (result T, ok bool) {
 }
 
 // set stores a key's value in field, and reports whether it had a valid one.
-func set[T any](t table, key string, field *T, parse parser[T]) bool {
+func (t table) set[T any](key string, field *T, parse parser[T]) bool {
 	v := t.get(key)
 	if !v.given() {
 		return false
 	}
-	result, ok := read(t.scope, v, parse)
+	result, ok := t.read(v, parse)
 	if ok {
 		*field = result
 	}
@@ -219,7 +219,7 @@ func set[T any](t table, key string, field *T, parse parser[T]) bool {
 
 // setList is like set, for a list. It leaves out repeats, and items that are
 // empty, such as "${EXTRA:-}".
-func setList[T comparable](t table, key string, field *[]T, parse parser[T]) {
+func (t table) setList[T comparable](key string, field *[]T, parse parser[T]) {
 	v := t.get(key)
 	if !v.given() {
 		return
@@ -227,7 +227,7 @@ func setList[T comparable](t table, key string, field *[]T, parse parser[T]) {
 	*field = nil
 	seen := map[T]bool{}
 	for _, item := range v.items() {
-		if p, ok := read(t.scope, item, pointer(parse)); ok && p != nil && !seen[*p] {
+		if p, ok := t.read(item, pointer(parse)); ok && p != nil && !seen[*p] {
 			seen[*p] = true
 			*field = append(*field, *p)
 		}

@@ -61,17 +61,17 @@ func (c Client) PID() (int, error) {
 
 // Info asks who the supervisor is.
 func (c Client) Info(ctx context.Context) (Info, error) {
-	return one[Info](ctx, c, http.MethodGet, "info", nil)
+	return c.one[Info](ctx, http.MethodGet, "info", nil)
 }
 
 // Status asks for the state of processes.
 func (c Client) Status(ctx context.Context, q Query) (Status, error) {
-	return one[Status](ctx, c, http.MethodGet, "status", url.Values{"name": q.Names, "usage": flag(q.Usage), "detail": flag(q.Detail)})
+	return c.one[Status](ctx, http.MethodGet, "status", url.Values{"name": q.Names, "usage": flag(q.Usage), "detail": flag(q.Detail)})
 }
 
 // Report asks for the state of processes, laid out as text.
 func (c Client) Report(ctx context.Context, q Query, coloured bool) (Report, error) {
-	return one[Report](ctx, c, http.MethodGet, "report", url.Values{"name": q.Names, "detail": flag(q.Detail), "color": flag(coloured)})
+	return c.one[Report](ctx, http.MethodGet, "report", url.Values{"name": q.Names, "detail": flag(q.Detail), "color": flag(coloured)})
 }
 
 // Command starts, stops or restarts, and returns when that is over for all.
@@ -83,32 +83,32 @@ func (c Client) Command(ctx context.Context, verb lifecycle.Verb, names []string
 	case lifecycle.Restart:
 		path = "restart"
 	}
-	return each(ctx, c, http.MethodPost, path, url.Values{"name": names, "now": flag(verb == lifecycle.HaltNow)}, tell)
+	return c.each(ctx, http.MethodPost, path, url.Values{"name": names, "now": flag(verb == lifecycle.HaltNow)}, tell)
 }
 
 // Signal signals main processes.
 func (c Client) Signal(ctx context.Context, sig syscall.Signal, names []string, tell func(Progress)) error {
-	return each(ctx, c, http.MethodPost, "signal", url.Values{"name": names, "signal": {strconv.Itoa(int(sig))}}, tell)
+	return c.each(ctx, http.MethodPost, "signal", url.Values{"name": names, "signal": {strconv.Itoa(int(sig))}}, tell)
 }
 
 // Logs reads output. With Follow it goes on until ctx or the supervisor ends.
 func (c Client) Logs(ctx context.Context, q LogQuery, tell func(output.Line)) error {
-	return each(ctx, c, http.MethodGet, "logs", url.Values{"name": q.Names, "lines": {strconv.Itoa(q.Lines)}, "follow": flag(q.Follow)}, tell)
+	return c.each(ctx, http.MethodGet, "logs", url.Values{"name": q.Names, "lines": {strconv.Itoa(q.Lines)}, "follow": flag(q.Follow)}, tell)
 }
 
 // Reload applies the config on disk, or with dryRun says what that would do.
 func (c Client) Reload(ctx context.Context, dryRun bool) (Changes, error) {
-	return one[Changes](ctx, c, http.MethodPost, "reload", url.Values{"dry_run": flag(dryRun)})
+	return c.one[Changes](ctx, http.MethodPost, "reload", url.Values{"dry_run": flag(dryRun)})
 }
 
 // Shutdown stops everything, and returns when that is over.
 func (c Client) Shutdown(ctx context.Context, tell func(Progress)) error {
-	return each(ctx, c, http.MethodPost, "shutdown", nil, tell)
+	return c.each(ctx, http.MethodPost, "shutdown", nil, tell)
 }
 
 // Upgrade switches to the binary on disk, and returns that one's Info.
 func (c Client) Upgrade(ctx context.Context) (Info, error) {
-	return one[Info](ctx, c, http.MethodPost, "upgrade", nil)
+	return c.one[Info](ctx, http.MethodPost, "upgrade", nil)
 }
 
 func flag(on bool) []string {
@@ -118,14 +118,14 @@ func flag(on bool) []string {
 	return nil
 }
 
-func one[T any](ctx context.Context, c Client, method, path string, query url.Values) (result T, err error) {
-	err = each(ctx, c, method, path, query, func(message T) { result = message })
+func (c Client) one[T any](ctx context.Context, method, path string, query url.Values) (result T, err error) {
+	err = c.each(ctx, method, path, query, func(message T) { result = message })
 	return result, err
 }
 
 // each makes a call and passes on every message of the response. It does
 // without an http.Transport, whose set-up would be much of a command's time.
-func each[T any](ctx context.Context, c Client, method, path string, query url.Values, tell func(T)) error {
+func (c Client) each[T any](ctx context.Context, method, path string, query url.Values, tell func(T)) error {
 	conn, err := c.Dial()
 	if err != nil {
 		return err

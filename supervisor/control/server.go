@@ -111,7 +111,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil && x.ctx.Err() == nil {
 		refusal := asError(err)
 		w.WriteHeader(refusal.Status)
-		send(x, refusal)
+		x.send(refusal)
 	}
 }
 
@@ -126,14 +126,14 @@ func (s *Server) route(x exchange, endpoint string) error {
 	b := s.backend
 	switch endpoint {
 	case "GET /v1/info":
-		send(x, b.Info())
+		x.send(b.Info())
 		return nil
 	case "GET /v1/status":
 		status, err := b.Status(x.ctx, Query{x.query["name"], x.flag("usage"), x.flag("detail")})
-		return sendUnless(err, x, status)
+		return x.sendUnless(err, status)
 	case "GET /v1/report":
 		status, err := b.Status(x.ctx, Query{Names: x.query["name"], Detail: x.flag("detail")})
-		return sendUnless(err, x, status.report(x.flag("color")))
+		return x.sendUnless(err, status.report(x.flag("color")))
 	case "GET /v1/logs":
 		return s.logs(x)
 	case "POST /v1/start":
@@ -149,7 +149,7 @@ func (s *Server) route(x exchange, endpoint string) error {
 		return s.signal(x)
 	case "POST /v1/reload":
 		changes, err := b.Reload(x.ctx, x.flag("dry_run"))
-		return sendUnless(err, x, changes)
+		return x.sendUnless(err, changes)
 	case "POST /v1/shutdown":
 		return b.Shutdown(x.ctx, x.tell)
 	case "POST /v1/upgrade":
@@ -190,7 +190,7 @@ func (s *Server) logs(x exchange) error {
 		}
 	}
 	return s.backend.Logs(x.ctx, q, func(lines []output.Line) {
-		send(x, lines...)
+		x.send(lines...)
 		x.flush()
 	})
 }
@@ -217,14 +217,14 @@ func (x exchange) flag(name string) bool {
 }
 
 func (x exchange) tell(p Progress) {
-	send(x, p)
+	x.send(p)
 	x.flush()
 }
 
 func (x exchange) flush() { _ = http.NewResponseController(x.ResponseWriter).Flush() }
 
 // send ignores a client that has gone: its context ends.
-func send[T any](x exchange, messages ...T) {
+func (x exchange) send[T any](messages ...T) {
 	encoder := json.NewEncoder(x)
 	encoder.SetEscapeHTML(false)
 	for _, m := range messages {
@@ -232,9 +232,9 @@ func send[T any](x exchange, messages ...T) {
 	}
 }
 
-func sendUnless[T any](err error, x exchange, message T) error {
+func (x exchange) sendUnless[T any](err error, message T) error {
 	if err == nil {
-		send(x, message)
+		x.send(message)
 	}
 	return err
 }

@@ -41,11 +41,11 @@ func (p *program) readStream(name string, relayed bool) stream {
 	default:
 		s.sink = file
 	}
-	syslog := fixed(p.reader, name+"_syslog", "false", parseBool) || strings.EqualFold(written, "syslog")
+	syslog := p.fixed(name+"_syslog", "false", parseBool) || strings.EqualFold(written, "syslog")
 	if syslog {
 		p.note(name+"_syslog", "output no longer goes to syslog; under systemd, tend's own output reaches the journal")
 	}
-	events := fixed(p.reader, name+"_events_enabled", "false", parseBool)
+	events := p.fixed(name+"_events_enabled", "false", parseBool)
 	if events && relayed && s.sink == file {
 		p.note(name+"_events_enabled", "output goes to the log file only, not to the console as well")
 	} else if s.sink == nowhere && (syslog || events && relayed) {
@@ -73,7 +73,7 @@ func isConsole(path string) bool {
 // setLog picks one place for both streams, which tend keeps together.
 func (p *program) setLog(relayed bool) {
 	kept, other := p.readStream("stdout", relayed), p.readStream("stderr", relayed)
-	if fixed(p.reader, "redirect_stderr", "false", parseBool) {
+	if p.fixed("redirect_stderr", "false", parseBool) {
 		other = kept
 	}
 	if other.sink > kept.sink {

@@ -95,11 +95,11 @@ func (p *program) readCopies(only *int) {
 	if count, ok := p.text("numprocs"); ok {
 		p.copies.count, p.copies.single = count, false
 	}
-	p.copies.first = fixed(p.reader, "numprocs_start", "0", parseInt)
+	p.copies.first = p.fixed("numprocs_start", "0", parseInt)
 	if only != nil {
 		p.copies.first, p.copies.single = *only, true
 	} else if p.copies.count.constant() {
-		p.processes = fixed(p.reader, "numprocs", "1", parseCount)
+		p.processes = p.fixed("numprocs", "1", parseCount)
 		p.copies.single = p.processes == 1
 	}
 }
@@ -151,11 +151,11 @@ func (p *program) setSocket() {
 }
 
 func (p *program) setStart(g group) {
-	priority := fixed(p.reader, "priority", "999", parseInt)
+	priority := p.fixed("priority", "999", parseInt)
 	if p.rank = [2]int{priority, priority}; g.name != "" {
 		p.rank[0] = g.priority
 	}
-	p.byPlugin = fixed(p.reader, "dependent_startup", "false", parseBool)
+	p.byPlugin = p.fixed("dependent_startup", "false", parseBool)
 	autostart, given := p.text("autostart")
 	if p.byPlugin {
 		p.sec.get(waitKey) // for orderByPlugin
@@ -180,9 +180,9 @@ func parseRestart(s string) (string, error) {
 }
 
 func (p *program) setRestart(w watchers) {
-	p.restart = fixed(p.reader, "autorestart", "unexpected", parseRestart)
-	startsecs := fixed(p.reader, "startsecs", "1", parseCount)
-	retries := fixed(p.reader, "startretries", "3", parseCount)
+	p.restart = p.fixed("autorestart", "unexpected", parseRestart)
+	startsecs := p.fixed("startsecs", "1", parseCount)
+	retries := p.fixed("startretries", "3", parseCount)
 	// With startsecs=0 a start can't fail, which is how people write a one-off task.
 	task := startsecs == 0 && p.restart != "always"
 	essential := w.endWith(p.sec) && (w.anyExit || !task)
@@ -221,10 +221,10 @@ func (p *program) setStop() {
 		rule{"stopsignal", "", "stop_signal", `"SIGTERM"`, asSignal},
 		rule{"stopwaitsecs", "10", "stop_timeout", `"30s"`, asSeconds},
 	)
-	if fixed(p.reader, "stopasgroup", "false", parseBool) {
+	if p.fixed("stopasgroup", "false", parseBool) {
 		p.table.Set("stop_scope", draft.String("tree"))
 	}
-	if !fixed(p.reader, "killasgroup", "true", parseBool) {
+	if !p.fixed("killasgroup", "true", parseBool) {
 		p.note("killasgroup", "killasgroup=false is left out: tend never leaves a program's children running")
 	}
 }

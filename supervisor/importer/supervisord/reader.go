@@ -157,7 +157,7 @@ func parseBool(s string) (bool, error) {
 }
 
 // fixed reads a key whose counterpart in tend can't take it from a variable.
-func fixed[T any](r *reader, key, fallback string, parse func(string) (T, error)) T {
+func (r *reader) fixed[T any](key, fallback string, parse func(string) (T, error)) T {
 	s := fallback
 	if t, ok := r.text(key); ok && t.constant() {
 		s = t.String()

@@ -101,10 +101,10 @@ func (c *converter) convertMain(sec *section) error {
 	// user=root is there only to silence a warning.
 	defaults.carry(rule{"user", "", "user", `"root"`, asString})
 	// supervisord applies these only as it goes into the background.
-	if !fixed(top, "nodaemon", "false", parseBool) {
+	if !top.fixed("nodaemon", "false", parseBool) {
 		defaults.carry(rule{"directory", "", "dir", "", asString}, rule{"umask", "", "umask", "", asUmask})
 	}
-	if files := fixed(defaults, "minfds", "1024", parseCount); files > 1024 {
+	if files := defaults.fixed("minfds", "1024", parseCount); files > 1024 {
 		defaults.table.Set("limits.nofile", draft.Int(files))
 		defaults.note("minfds", "minfds was a minimum, and limits.nofile is the limit itself; remove it if tend's own is higher")
 	}
@@ -123,7 +123,7 @@ func (c *converter) convertMain(sec *section) error {
 
 func (c *converter) convertGroup(sec *section) error {
 	r := c.reader(sec, &c.draft.Top)
-	g := group{r.group, fixed(r, "priority", "999", parseInt)}
+	g := group{r.group, r.fixed("priority", "999", parseInt)}
 	list, _ := r.text("programs")
 	var names []string
 	for name := range strings.FieldsFuncSeq(list.String(), func(r rune) bool { return r == ',' }) {
