@@ -108,6 +108,11 @@ func TestAWaitThatWouldNeverEndMeetsTheTimeLimit(t *testing.T) {
 	for name, wait := range map[string]func(*trial) error{
 		"a report":  func(t *trial) error { _, err := t.await(started, 0, 1); return err },
 		"a command": func(t *trial) error { return t.timeCommand(0, t.payload, newProgram(sleeps, 0).arg) },
+		"a command that is forked after the limit": func(t *trial) error {
+			<-t.ctx.Done()
+			time.Sleep(l.limit) // lets the first sweep pass
+			return t.command(t.payload, newProgram(sleeps, 0).arg).Run()
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := l.try(t.Context(), wait, bare, 1)

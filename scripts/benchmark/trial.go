@@ -77,15 +77,26 @@ func (l *lab) try(ctx context.Context, measure func(*trial) error, who contender
 	select {
 	case err = <-done:
 	case <-t.ctx.Done():
-		// A case waits only for reports, for processes or for the context, so this ends it.
-		_ = t.fifo.SetReadDeadline(time.Now())
-		sweep()
-		err = <-done
+		err = t.interrupt(done)
 	}
 	if cause := context.Cause(t.ctx); cause != nil && !errors.Is(err, cause) {
 		err = errors.Join(cause, err)
 	}
 	return t.figures, err
+}
+
+// interrupt ends a case, which waits only for reports, for processes or for the
+// context. One sweep is not enough, as the case may be about to fork.
+func (t *trial) interrupt(done <-chan error) error {
+	_ = t.fifo.SetReadDeadline(time.Now())
+	for {
+		sweep()
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }
 
 func (t *trial) path(names ...string) string {
