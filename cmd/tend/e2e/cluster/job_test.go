@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"tend/cmd/tend/e2e/work"
 	"tend/supervisor/control"
+	"tend/supervisor/testenv"
 	"tend/supervisor/testenv/postgres"
 	"tend/supervisor/testenv/tendtest"
 )
@@ -113,13 +115,24 @@ func pausesAreShared(t *testing.T, db *postgres.Server) {
 	}
 }
 
+// startByHand asks until the database answers: "tend start" tries once, and on
+// a busy machine a login can outlast that.
+func (f *fleet) startByHand(h *host) (r tendtest.Result) {
+	f.t.Helper()
+	testenv.Await(f.t, "the database to answer", func() bool {
+		r = h.Tend("start", f.name)
+		return !strings.Contains(r.Stdout+r.Stderr, "no answer in time")
+	})
+	return r
+}
+
 func byHand(t *testing.T, db *postgres.Server) {
 	f := newFleet(t, db, "schedule = '0 0 29 2 *'")
 	f.boot(asPID1)
 	a, b := f.hosts["a"], f.hosts["b"]
-	a.Do("start", f.name)
+	work.Ends(t, f.startByHand(a), 0)
 	f.Await("begin", 1)
-	work.Ends(t, b.Tend("start", f.name), 1, "the lock is held by")
+	work.Ends(t, f.startByHand(b), 1, "the lock is held by")
 	work.Ends(t, b.Tend("solo", "--cluster-lock", db.URL(), "--lock-name", f.name, "--", "./work.pl"), 75, "the lock is held by")
 	f.Expect("begin", 1)
 }
