@@ -224,10 +224,16 @@ func TestStopEndsATryUnreported(t *testing.T) {
 	})
 }
 
+// bubbleGoroutines stops the world to count, as runtime.NumGoroutine can be off by dozens.
+func bubbleGoroutines() int {
+	stacks := make([]byte, 1<<20)
+	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "synctest bubble")
+}
+
 func TestMonitorsShareABeatAndParkNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const n = 300
-		before := runtime.NumGoroutine()
+		before := bubbleGoroutines()
 		ended := make(chan time.Time, n)
 		for range n {
 			time.Sleep(7 * time.Millisecond)
@@ -240,7 +246,7 @@ func TestMonitorsShareABeatAndParkNothing(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if more := runtime.NumGoroutine() - before; more > n/10 {
+		if more := bubbleGoroutines() - before; more > 0 {
 			t.Errorf("%d goroutines for idle monitors", more)
 		}
 		time.Sleep(time.Minute)
