@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"tend/supervisor/config"
@@ -163,6 +164,25 @@ func TestNothingIsTornOnASharedPipe(t *testing.T) {
 			t.Errorf("%s: got %d bytes, want %d", name, len(programs[name]), len(text))
 		}
 	}
+}
+
+func TestAFrozenTendDoesNotTakeItsReaderForStuck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var h Hub
+		looks := 0
+		thawsAndFinishes := func() bool {
+			if looks++; looks == 1 {
+				time.Sleep(time.Minute)
+			}
+			return looks == 3
+		}
+		if !h.settle(thawsAndFinishes) {
+			t.Error("gave up on the first look after a freeze")
+		}
+		if h.settle(func() bool { return false }) {
+			t.Error("settled with a reader that is stuck")
+		}
+	})
 }
 
 func TestHugeLineInBoundedMemory(t *testing.T) {

@@ -150,13 +150,17 @@ func (h *Hub) close() {
 	}
 }
 
-// settle waits for done as long as bytes keep moving.
+// settle waits for done as long as bytes keep moving. A long gap between two
+// looks counts for little: it was tend that stood still, frozen or starved.
 func (h *Hub) settle(done func() bool) bool {
-	progress, since := h.progress.Load(), time.Now()
+	const longestGap = giveUpAfter / 20
+	progress, looked, idle := h.progress.Load(), time.Now(), time.Duration(0)
 	for pause := 50 * time.Microsecond; !done(); pause = min(2*pause, 5*time.Millisecond) {
+		now := time.Now()
+		idle, looked = idle+min(now.Sub(looked), longestGap), now
 		if p := h.progress.Load(); p != progress {
-			progress, since = p, time.Now()
-		} else if time.Since(since) > giveUpAfter {
+			progress, idle = p, 0
+		} else if idle > giveUpAfter {
 			return false
 		}
 		time.Sleep(pause)
