@@ -234,6 +234,9 @@ func TestMonitorsShareABeatAndParkNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const n = 300
 		before := bubbleGoroutines()
+		if before == 0 {
+			t.Fatal("the stack dump doesn't show the test's own goroutine as in a bubble")
+		}
 		ended := make(chan time.Time, n)
 		for range n {
 			time.Sleep(7 * time.Millisecond)
