@@ -138,13 +138,14 @@ func (h *Hub) close() {
 	for _, c := range channels {
 		c.end(keepFIFOs)
 	}
+	stuck := false // stderr, so that a last message isn't worth waiting for
 	if !h.settle(func() bool { return h.busy.Load() == 0 && h.packing.Load() == 0 }) {
+		stuck = h.stderr.stalledFor(giveUpAfter / 2)
 		h.eachSource((*source).abandon)
 		h.dropped.Add(h.stderr.abandonMessages())
 	}
 	h.peeker.close()
 	if n := h.dropped.Load(); n > 0 {
-		stuck := h.stderr.stalledFor(giveUpAfter / 2)
 		h.reporter.tell(fmt.Sprintf("dropped %d bytes of output that could not be written", n))
 		h.settle(func() bool { return stuck || !h.stderr.stalledFor(0) })
 	}
